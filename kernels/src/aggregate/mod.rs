@@ -1,0 +1,5 @@
+//! Aggregates.
+
+/// A user's aggregate or function.
+#[derive(Clone, Debug)]
+pub struct Custom;

@@ -1,0 +1,95 @@
+//! One aggregate column of the output.
+
+use crate::aggregate::Custom;
+use crate::{Duration, Fill};
+
+/// A constant argument, such as a quantile's `q`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    /// `true` or `false`
+    Bool(bool),
+    /// A whole number.
+    Integer(i64),
+    /// Any other number.
+    Float(f64),
+    /// A string.
+    Text(String),
+}
+
+/// One term of the `ORDER BY` inside `first` or `last`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SortKey {
+    /// The input column to sort by.
+    pub column: String,
+    /// Whether greater values come first.
+    pub descending: bool,
+    /// Whether NULLs come before all values.
+    pub nulls_first: bool,
+}
+
+/// The aggregate that a [`Metric`] computes.
+#[derive(Clone, Debug)]
+pub enum Function {
+    /// A built-in aggregate, by any of its names in any case.
+    Builtin(String),
+    /// A user's aggregate or function.
+    Custom(Custom),
+}
+
+/// An aggregate over input columns, and the name of its output column.
+#[derive(Clone, Debug)]
+pub struct Metric {
+    /// The name of the output column.
+    pub name: String,
+    /// The aggregate.
+    pub function: Function,
+    /// The input columns that it reads. `count` with none counts rows.
+    pub args: Vec<String>,
+    /// The constants that follow the columns.
+    pub params: Vec<Literal>,
+    /// A boolean input column. Only rows where it is true count.
+    pub filter: Option<String>,
+    /// Replaces time order in `first`, `last` and their relatives.
+    pub order_by: Vec<SortKey>,
+    /// In a hop, aggregates only this last part of each window.
+    pub tail: Option<Duration>,
+    /// The value in empty windows, if the query fills them.
+    pub fill: Fill,
+}
+
+impl Metric {
+    /// The built-in aggregate `function` of the columns `args`, in an output column `name`.
+    pub fn new(name: &str, function: &str, args: &[&str]) -> Self {
+        Self::of(name, Function::Builtin(function.to_owned()), args)
+    }
+
+    /// A user's aggregate of the columns `args`, in an output column `name`.
+    pub fn custom(name: &str, function: Custom, args: &[&str]) -> Self {
+        Self::of(name, Function::Custom(function), args)
+    }
+
+    /// Sets the constants that follow the columns.
+    pub fn with_params(mut self, params: impl IntoIterator<Item = Literal>) -> Self {
+        self.params = params.into_iter().collect();
+        self
+    }
+
+    /// Sets the value in empty windows.
+    pub fn with_fill(mut self, fill: Fill) -> Self {
+        self.fill = fill;
+        self
+    }
+
+    fn of(name: &str, function: Function, args: &[&str]) -> Self {
+        Self {
+            name: name.to_owned(),
+            function,
+            args: args.iter().map(|&arg| arg.to_owned()).collect(),
+            params: Vec::new(),
+            filter: None,
+            order_by: Vec::new(),
+            tail: None,
+            fill: Fill::Empty,
+        }
+    }
+}
