@@ -1,0 +1,59 @@
+# Each target does its own set-up, under target/. They need Rust, a C compiler and Python 3.11 or later.
+
+PYTHON ?= python3
+VENV := target/venv
+EXTENSION := target/transom.duckdb_extension
+DUCKDB := $(VENV)/bin/duckdb -unsigned -cmd "LOAD '$(EXTENSION)'"
+
+# DataFusion is most of a clean build, so the crates that need it are only ever built in release.
+WITH_DATAFUSION := --locked --release -p transom-shell -p transom-datafusion
+WITHOUT_DATAFUSION := --locked --workspace --exclude transom-shell --exclude transom-datafusion
+
+export TRANSOM_EXTENSION ?= $(abspath $(EXTENSION))
+export TRANSOM_SHELL ?= $(abspath target/release/transom)
+
+.PHONY: demo duckdb extension shell test snapshots lint bench bench-kernels
+
+# Runs windows over the example data in DuckDB.
+demo: extension $(VENV)/cli.installed
+	$(DUCKDB) -bail -f examples/demo.sql
+
+# Opens the DuckDB CLI with the extension loaded.
+duckdb: extension $(VENV)/cli.installed
+	$(DUCKDB)
+
+# Builds target/release/transom.
+shell:
+	cargo build $(WITH_DATAFUSION)
+
+test: extension shell $(VENV)/dev.installed
+	cargo test $(WITHOUT_DATAFUSION)
+	cargo test $(WITH_DATAFUSION)
+	$(VENV)/bin/python -m pytest -q
+
+# Rewrites the snapshots of the manual's examples. Read the diff before committing it.
+snapshots: extension shell $(VENV)/cli.installed
+	INSTA_UPDATE=always cargo test --locked -p transom-tests --test docs
+
+lint: $(VENV)/dev.installed
+	cargo fmt --all --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	cargo clippy $(WITHOUT_DATAFUSION) --all-targets -- -D warnings
+	cargo clippy $(WITH_DATAFUSION) --all-targets -- -D warnings
+
+# Compares both hosts with the peers. `make bench BENCH=--help` lists the suites and options.
+bench: extension shell $(VENV)/dev.installed
+	$(VENV)/bin/python -m benches.compare $(BENCH)
+
+# Times the kernels on one core, beside a pass that only reads the same columns.
+bench-kernels:
+	cargo bench --locked -p transom-benches
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/%.installed: requirements/%.txt requirements/cli.txt | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
