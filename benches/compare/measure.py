@@ -1,0 +1,125 @@
+"""Checks and times a workload's queries, or measures their memory."""
+
+import multiprocessing
+import os
+import time
+from collections.abc import Collection
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from .data import Store
+from .digest import Digest
+from .engines import DuckDb, Engine, Engines, Shell, quote
+from .workload import GROUP_BY, METRICS, PARQUET, Figure, Query, Workload
+
+RUNS = 3
+# Queries this quick run until they have taken this long together, to even out noise.
+QUICK_SECONDS = 0.1
+# A peer's query runs only once if it takes this long and another's is this many times faster.
+SLOW_SECONDS, HOPELESS = 1.0, 1.5
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One query in one engine."""
+
+    engine: str
+    ours: bool
+    form: str
+    query: Query
+
+
+def entries(workload: Workload, store: Store, hosts: Collection[str], peers: Collection[str]) -> list[Entry]:
+    """The peers' queries, then ours."""
+
+    def located(query: Query) -> Query:
+        return (
+            query.replace(PARQUET, quote(store.parquet))
+            if isinstance(query, str) and PARQUET in query
+            else query
+        )
+
+    chosen = [
+        Entry(peer, False, form, located(query))
+        for peer, forms in workload.peers.items()
+        if peer in peers
+        for form, query in forms.items()
+    ]
+    chosen += [Entry(host, True, METRICS, located(workload.ours)) for host in hosts]
+    if workload.group_by and "datafusion" in hosts:
+        chosen.append(Entry("datafusion", True, GROUP_BY, workload.group_by))
+    return chosen
+
+
+def _seconds(engine: Engine, query: Query) -> float:
+    engine.forget()
+    start = time.perf_counter()
+    engine.run(query)
+    return time.perf_counter() - start
+
+
+def times(workload: Workload, chosen: list[Entry], engines: Engines) -> list[Figure]:
+    """Runs every query once, checking ours against DuckDB's own or else each other, then again for time."""
+    first: list[float] = []
+    reference: tuple[Entry, Digest] | None = None
+    for entry in chosen:
+        engine = engines.get(entry.engine, entry.ours)
+        first.append(_seconds(engine, entry.query))
+        if entry.ours or (reference is None and entry.engine == "duckdb" and workload.comparable):
+            digest = Digest.of(engine.result(), workload.identity)
+            reference = reference or (entry, digest)
+            if not digest.agrees_with(reference[1]):
+                raise RuntimeError(f"{workload.name}: the results differ\n{entry}\n{digest}\n{reference}")
+        engine.forget()
+
+    fastest_peer = min((took for entry, took in zip(chosen, first, strict=True) if not entry.ours), default=0)
+    figures = []
+    for entry, took in zip(chosen, first, strict=True):
+        engine, runs = engines.get(entry.engine, entry.ours), [took]
+        hopeless = not entry.ours and took > max(SLOW_SECONDS, HOPELESS * fastest_peer)
+        while not hopeless and (len(runs) < RUNS or sum(runs) < QUICK_SECONDS):
+            runs.append(_seconds(engine, entry.query))
+        engine.forget()
+        figures.append(
+            Figure(
+                workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, min(runs), "seconds"
+            )
+        )
+    return figures
+
+
+def _peak_growth(pid: int, engine: Engine, query: Query) -> int:
+    """How far a query raises the resident memory of process `pid`, in bytes. Linux only."""
+
+    def high_water() -> int:
+        fields = Path(f"/proc/{pid}/status").read_text().split()
+        return int(fields[fields.index("VmHWM:") + 1]) * 1024
+
+    # This code brings the high-water mark down to the present size.
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+    before = high_water()
+    engine.run(query)
+    return high_water() - before
+
+
+def _peak_in_duckdb(database: Path, threads: int, query: Query) -> int:
+    with closing(DuckDb(database, threads, extension=True)) as engine:
+        return _peak_growth(os.getpid(), engine, query)
+
+
+def peaks(workload: Workload, chosen: list[Entry], store: Store, threads: int) -> list[Figure]:
+    """Runs each query in a new process of its host, where no earlier query has left memory to reuse."""
+    figures = []
+    for entry in chosen:
+        if entry.engine == "duckdb":
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                peak = process.submit(_peak_in_duckdb, store.database, threads, entry.query).result()
+        else:
+            with closing(Shell(store, threads)) as shell:
+                peak = _peak_growth(shell.process.pid, shell, entry.query)
+        figures.append(
+            Figure(workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, peak, "bytes")
+        )
+    return figures
