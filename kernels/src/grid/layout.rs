@@ -105,7 +105,7 @@ impl Layout {
 
     /// Whether a row can be in several windows.
     pub fn overlaps(&self) -> bool {
-        self.rhythm.is_some_and(|rhythm| !rhythm.size().fits_in(rhythm.ends.step, rhythm.ends.day))
+        self.rhythm.is_some_and(|rhythm| rhythm.overlaps())
     }
 
     /// Whether a window that holds `time`, as some does, has `to > limit`.

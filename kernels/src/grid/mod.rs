@@ -21,6 +21,8 @@ mod options;
 mod ranges;
 mod rhythm;
 mod steady;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -44,10 +44,9 @@ pub(super) fn layout(window: &Window, axis: &TimeAxis, tails: &[Duration]) -> Re
 pub(super) fn windows_per_row(layout: &Layout) -> i128 {
     let Some(rhythm) = layout.rhythm.filter(|_| layout.overlaps()) else { return 1 };
     let (size, step, day) = (rhythm.size(), rhythm.ends.step, rhythm.ends.day);
-    let longest_range = layout.ranges.as_ref().and_then(|ranges| ranges.widths().pop());
     let (size, step) = match (size.ticks, step.ticks) {
         (0, 0) => (size.months, step.months),
-        _ => (size.longest(day).min(longest_range.unwrap_or(i128::MAX)), step.shortest(day)),
+        _ => (size.longest(day), step.shortest(day)),
     };
     (size + step - 1) / step
 }

@@ -36,6 +36,11 @@ impl Rhythm {
         if self.grows { self.starts.step } else { self.ends.offset - self.starts.offset }
     }
 
+    /// Whether a time can be in several windows.
+    pub fn overlaps(&self) -> bool {
+        !self.size().fits_in(self.ends.step, self.ends.day)
+    }
+
     /// The first window that starts after `time`. A clock change may have left it empty.
     pub fn starting_after(&self, zone: &Zone, time: i128) -> Extent {
         let (start, k) = self.starts.next(zone, time);
@@ -51,9 +56,9 @@ impl Rhythm {
         if self.is_short_in(&span) && time < span.from + 2 * span.setback {
             // Every end is used again after the setback: first by the windows that were open.
             let k = self.ends.index(time + span.offset) + 1;
-            let open = k + self.ends_repeated(&span);
-            return if self.starts.at(open) < span.repeated().end {
-                self.window(zone, open)
+            let open = self.window(zone, k + self.ends_repeated(&span));
+            return if open.0 < span.from && open.1 > time {
+                open
             } else {
                 self.window_in(zone, &span, k).max(self.starting_after(zone, span.from - 1))
             };
@@ -108,16 +113,19 @@ impl Rhythm {
             return (start, end);
         }
         let following = zone.span(span.to);
-        if self.is_short_in(&following) {
-            // Waiting for the clock to catch up would make it many times too long.
-            (start, self.end_in(zone, &following, k - self.ends_repeated(&following)))
-        } else if self.starts.repeats_in(&following) {
-            // It must not outlast the windows that start after it.
-            let first_repeated = self.starts.index(following.repeated().start - 1) + 1;
-            (start, end.min(self.end_in(zone, &following, first_repeated)))
-        } else {
-            (start, end)
+        if !self.starts.repeats_in(&following) {
+            return (start, end);
         }
+        let first_repeated = self.starts.index(following.repeated().start - 1) + 1;
+        let next = self.window_in(zone, &following, first_repeated);
+        // A short window would be many times too long if it waited for the clock to catch up.
+        let end = if self.is_short_in(&following) {
+            self.end_in(zone, &following, k - self.ends_repeated(&following))
+        } else {
+            end
+        };
+        // It must not outlast the next window, nor overlap it if windows never do.
+        (start, end.min(if self.overlaps() { next.1 } else { next.0 }))
     }
 
     /// The first time that the clock reads end `k`, for a window that starts in `span`.

@@ -4,6 +4,8 @@ mod axis;
 mod calendar;
 mod duration;
 mod moment;
+#[cfg(test)]
+mod tests;
 mod zone;
 
 pub(crate) use axis::TimeAxis;
