@@ -8,3 +8,30 @@ pub const CUT_BUCKETS: usize = 1_000_000;
 
 /// The most rows that one call of [`Assigner::assign`](crate::Assigner::assign) takes or gives.
 pub const ASSIGNED_ROWS: usize = 1 << 27;
+
+/// The most aggregates in one query.
+pub const AGGREGATES: usize = 4096;
+
+/// The most keys, and the most slices of keys, that one thread or stream holds at once.
+pub const GROUPS: usize = 4_000_000_000;
+
+/// The most windows without new rows that `fill` or an infinite cumulate gives one key in a row.
+pub const EMPTY_WINDOWS_PER_GAP: u64 = 10_000_000;
+
+/// The most windows that `fill` or an infinite cumulate may span over all keys of bounded input.
+pub const EMPTY_WINDOWS_PER_QUERY: u64 = 2_000_000_000;
+
+/// The most windows without new rows that one move of a stream's watermark gives, over all keys.
+pub const EMPTY_WINDOWS_PER_JUMP: u64 = 100_000_000;
+
+/// The most entries in `metrics`, and the most aggregates in them.
+pub const MAX_METRICS: usize = 1000;
+
+/// The most bytes of SQL that `metrics` may expand to, where entries use earlier ones.
+pub const MAX_METRICS_TEXT: usize = 1 << 20;
+
+/// The deepest nesting of brackets in an expression.
+pub const MAX_EXPRESSION_DEPTH: usize = 32;
+
+/// The most operators in one chain of an expression.
+pub const MAX_OPERATORS: usize = 200;

@@ -31,8 +31,8 @@ pub struct Filling {
     pub to: Option<Moment>,
     /// A gap longer than this stays empty.
     pub limit: Option<Duration>,
-    /// Adds the columns [`FILLED`](Self::FILLED), [`HAS_PREVIOUS`](Self::HAS_PREVIOUS) and
-    /// [`FRACTION`](Self::FRACTION) after the metrics, for filling expressions over metrics.
+    /// Adds the columns [`MARKERS`](Self::MARKERS) after the metrics, for filling expressions over
+    /// metrics.
     pub markers: bool,
 }
 
@@ -44,4 +44,22 @@ impl Filling {
     /// A `Float64` column: how far an empty window lies from the previous window with rows (0) to
     /// the next (1). NULL without both.
     pub const FRACTION: &str = "__transom_fraction";
+    /// The start of the window that [`Fill::Previous`] reads: its own, if it has rows.
+    pub const PREVIOUS_START: &str = "__transom_previous_start";
+    /// The end of that window.
+    pub const PREVIOUS_END: &str = "__transom_previous_end";
+    /// The start of the window that [`Fill::Next`] reads: its own, if it has rows.
+    pub const NEXT_START: &str = "__transom_next_start";
+    /// The end of that window.
+    pub const NEXT_END: &str = "__transom_next_end";
+    /// The marker columns, in order.
+    pub const MARKERS: &[&str] = &[
+        Self::FILLED,
+        Self::HAS_PREVIOUS,
+        Self::FRACTION,
+        Self::PREVIOUS_START,
+        Self::PREVIOUS_END,
+        Self::NEXT_START,
+        Self::NEXT_END,
+    ];
 }

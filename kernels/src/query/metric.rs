@@ -1,10 +1,17 @@
 //! One aggregate column of the output.
 
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
+use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
+
 use crate::aggregate::Custom;
 use crate::{Duration, Fill};
 
 /// A constant argument, such as a quantile's `q`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Literal {
     /// `true` or `false`
     Bool(bool),
@@ -16,8 +23,33 @@ pub enum Literal {
     Text(String),
 }
 
+impl Literal {
+    /// An array of this one value as `data_type`, if that type can hold it.
+    pub(crate) fn array(&self, data_type: &DataType) -> Option<ArrayRef> {
+        let array: ArrayRef = match self {
+            Self::Float(value) if data_type.is_integer() && value.fract() != 0.0 => return None,
+            Self::Bool(value) => Arc::new(BooleanArray::from(vec![*value])),
+            Self::Integer(value) => Arc::new(Int64Array::from(vec![*value])),
+            Self::Float(value) => Arc::new(Float64Array::from(vec![*value])),
+            Self::Text(value) => Arc::new(StringArray::from(vec![value.as_str()])),
+        };
+        arrow_cast::cast(&array, data_type).ok().filter(|cast| cast.null_count() == 0)
+    }
+}
+
+impl fmt::Display for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(value) => value.fmt(f),
+            Self::Integer(value) => value.fmt(f),
+            Self::Float(value) => value.fmt(f),
+            Self::Text(value) => write!(f, "'{value}'"),
+        }
+    }
+}
+
 /// One term of the `ORDER BY` inside `first` or `last`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SortKey {
     /// The input column to sort by.
     pub column: String,

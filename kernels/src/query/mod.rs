@@ -52,6 +52,22 @@ impl Query {
         self
     }
 
+    /// Whether the rows' positions in the input can change the result, whatever the columns' types.
+    pub fn uses_order(&self) -> bool {
+        let uses_order = |metric: &Metric| match &metric.function {
+            Function::Builtin(name) => {
+                crate::aggregate::signature(name).is_some_and(|known| known.family.uses_order)
+            }
+            Function::Custom(custom) => custom.uses_order(),
+        };
+        self.needs_input_order() || self.metrics.iter().any(uses_order)
+    }
+
+    /// Whether rows can be placed in windows only after those before them.
+    pub(crate) fn needs_input_order(&self) -> bool {
+        self.event_time.has_clock() || matches!(self.window.kind, WindowKind::Count { .. })
+    }
+
     /// Sets [`EventTime::watermark`].
     pub fn watermark(mut self, delay: crate::Duration) -> Self {
         self.event_time.watermark = Some(delay);

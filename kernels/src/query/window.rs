@@ -1,9 +1,11 @@
 //! Where windows lie.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Duration, Moment};
 
 /// A kind of window with its lengths.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum WindowKind {
     /// Back to back, each `size` long.
@@ -22,7 +24,7 @@ pub enum WindowKind {
 }
 
 /// The edge of a window that belongs to it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Closed {
     /// `[start, end)`
     #[default]
@@ -32,7 +34,7 @@ pub enum Closed {
 }
 
 /// A kind of window and the grid that it lies on.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Window {
     /// The kind and its lengths.
     pub kind: WindowKind,

@@ -16,7 +16,7 @@ use crate::error::{Error, Result, invalid};
 /// assert_eq!(Duration::seconds(90).to_string(), "90 seconds");
 /// # Ok::<(), transom::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Duration {
     /// A bare number, for an integer time column.
     Integer(i64),

@@ -22,7 +22,7 @@ use crate::error::{Error, Result, invalid};
 /// assert!(matches!("9:30".parse()?, Moment::TimeOfDay(_)));
 /// # Ok::<(), transom::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Moment {
     /// A bare number, for an integer time column.
     Integer(i64),

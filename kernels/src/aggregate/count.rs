@@ -1,0 +1,39 @@
+//! `count`.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array};
+use arrow_schema::DataType;
+
+use super::{Aggregate, Family, Rows, erase};
+use crate::Result;
+
+pub(super) const FAMILY: Family = Family::new("count", |_| Ok(erase(Count)));
+
+struct Count;
+
+impl Aggregate for Count {
+    type State = i64;
+    const EMPTY_IS_NULL: bool = false;
+
+    fn data_types(&self) -> Vec<DataType> {
+        vec![DataType::Int64]
+    }
+
+    fn empty(&self) -> i64 {
+        0
+    }
+
+    fn update(&self, rows: &Rows<'_>, states: &mut [i64]) -> Result<()> {
+        rows.reduce(states, |count, _| *count += 1, |count, run| *count += run.len() as i64);
+        Ok(())
+    }
+
+    fn merge(&self, into: &mut i64, from: &i64) {
+        *into = into.saturating_add(*from);
+    }
+
+    fn finish(&self, states: Vec<i64>) -> Result<Vec<ArrayRef>> {
+        Ok(vec![Arc::new(Int64Array::from(states))])
+    }
+}

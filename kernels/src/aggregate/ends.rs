@@ -1,0 +1,99 @@
+//! `first` and `last`: by time, ties by input order. They keep a NULL.
+
+use std::marker::PhantomData;
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
+
+use super::{Accumulator, Aggregate, Family, Request, Rows, erase};
+use crate::Result;
+use crate::value::{Codec, Purpose, Value, validity, with_value};
+
+pub(super) const FIRST: Family = Family::new("first", build::<false>).ordered();
+pub(super) const LAST: Family = Family::new("last", build::<true>).ordered();
+
+fn build<const LATEST: bool>(request: &Request<'_>) -> Result<Box<dyn Accumulator>> {
+    let codec = Codec::new(&request.types[0], Purpose::Keep)?;
+    Ok(with_value!(codec, V => erase(End::<V, LATEST>(codec, PhantomData))))
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Row<V> {
+    time: i64,
+    /// The position, doubled, plus one if the value is not NULL.
+    place: u64,
+    value: V,
+}
+
+struct End<V, const LATEST: bool>(Codec, PhantomData<V>);
+
+impl<V: Value, const LATEST: bool> End<V, LATEST> {
+    #[inline(always)]
+    fn replaces(held: &Row<V>, time: i64, place: u64) -> bool {
+        let order = |time: i64, place: u64| i128::from(time) << 64 | i128::from(place);
+        let (new, old) = (order(time, place), order(held.time, held.place));
+        if LATEST { new > old } else { new < old }
+    }
+
+    #[inline(always)]
+    fn take(
+        rows: &Rows<'_>,
+        states: &mut [Row<V>],
+        values: &V::Column,
+        is_valid: impl Fn(usize) -> bool,
+    ) {
+        let (times, positions) = (rows.times, &rows.positions[..rows.times.len()]);
+        let offer = |held: &mut Row<V>, row: usize| {
+            let (time, place) =
+                (times[row], (positions[row] as u64) << 1 | u64::from(is_valid(row)));
+            if Self::replaces(held, time, place) {
+                *held = Row { time, place, value: V::own(V::at(values, row)) };
+            }
+        };
+        rows.reduce(states, offer, |held, run| match rows.sorted {
+            true => offer(held, if LATEST { run.end - 1 } else { run.start }),
+            false => run.for_each(|row| offer(held, row)),
+        });
+    }
+}
+
+impl<V: Value, const LATEST: bool> Aggregate for End<V, LATEST> {
+    type State = Row<V>;
+    const SKIPS_NULLS: bool = false;
+    const EMPTY_IS_NULL: bool = false;
+
+    fn data_types(&self) -> Vec<DataType> {
+        vec![self.0.data_type().clone()]
+    }
+
+    /// A NULL that any other row replaces.
+    fn empty(&self) -> Row<V> {
+        let (time, place) = if LATEST { (i64::MIN, 0) } else { (i64::MAX, u64::MAX - 1) };
+        Row { time, place, value: V::default() }
+    }
+
+    fn update(&self, rows: &Rows<'_>, states: &mut [Row<V>]) -> Result<()> {
+        let values = V::column(&self.0, &rows.args[0], rows.level)?;
+        match rows.args[0].logical_nulls().filter(|nulls| nulls.null_count() > 0) {
+            None => Self::take(rows, states, &values, |_| true),
+            Some(nulls) => Self::take(rows, states, &values, |row| nulls.is_valid(row)),
+        }
+        Ok(())
+    }
+
+    fn merge(&self, into: &mut Row<V>, from: &Row<V>) {
+        if Self::replaces(into, from.time, from.place) {
+            into.clone_from(from);
+        }
+    }
+
+    fn finish(&self, states: Vec<Row<V>>) -> Result<Vec<ArrayRef>> {
+        let nulls = validity(states.iter().map(|row| row.place & 1 == 1));
+        Ok(vec![V::array(&self.0, states.into_iter().map(|row| row.value).collect(), nulls)?])
+    }
+
+    fn heap_size(&self, state: &Row<V>) -> usize {
+        state.value.heap_size()
+    }
+}

@@ -1,0 +1,107 @@
+//! The rows that one update sees.
+
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+use arrow_buffer::NullBuffer;
+use fearless_simd::Level;
+
+/// Consecutive rows of one group.
+#[derive(Clone, Debug)]
+pub(crate) struct Run {
+    pub(crate) rows: Range<usize>,
+    pub(crate) group: u32,
+}
+
+/// The group of each row.
+#[derive(Clone, Copy)]
+pub(crate) enum Groups<'a> {
+    Each(&'a [u32]),
+    /// Rows between the runs are left out.
+    Runs(&'a [Run]),
+}
+
+/// A block of rows, each bound for the state of its key and slice.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub(crate) args: &'a [ArrayRef],
+    /// The columns of the metric's `ORDER BY`.
+    pub(crate) order_by: &'a [ArrayRef],
+    pub(crate) times: &'a [i64],
+    pub(crate) positions: &'a [i64],
+    /// Whether times and positions both ascend.
+    pub(crate) sorted: bool,
+    pub(crate) groups: Groups<'a>,
+    /// The rows that count, if some do not.
+    pub(crate) mask: Option<&'a NullBuffer>,
+    pub(crate) level: Level,
+}
+
+impl<'a> Rows<'a> {
+    /// The metric's arguments. Dictionaries have been replaced by their values.
+    pub fn args(&self) -> &'a [ArrayRef] {
+        self.args
+    }
+
+    /// Numbers that sort as the rows' times do.
+    pub fn times(&self) -> &'a [i64] {
+        self.times
+    }
+
+    /// Each row's place in input order, if the aggregate [asked](super::Custom::ordered) for it.
+    pub fn positions(&self) -> &'a [i64] {
+        self.positions
+    }
+
+    /// Calls `add` with the state and the index of each row that counts.
+    #[inline(always)]
+    pub fn for_each<S>(&self, states: &mut [S], mut add: impl FnMut(&mut S, usize)) {
+        match (self.groups, self.mask) {
+            (Groups::Each(groups), None) => {
+                for (row, &group) in groups.iter().enumerate() {
+                    add(&mut states[group as usize], row);
+                }
+            }
+            (Groups::Each(groups), Some(mask)) => {
+                for row in mask.valid_indices() {
+                    add(&mut states[groups[row] as usize], row);
+                }
+            }
+            (Groups::Runs(runs), mask) => {
+                for Run { rows, group } in runs {
+                    let state = &mut states[*group as usize];
+                    let Some(mask) = mask else {
+                        rows.clone().for_each(|row| add(state, row));
+                        continue;
+                    };
+                    let start = mask.offset() + rows.start;
+                    for offset in arrow_buffer::bit_iterator::BitIndexIterator::new(
+                        mask.validity(),
+                        start,
+                        rows.len(),
+                    ) {
+                        add(state, rows.start + offset);
+                    }
+                }
+            }
+        }
+    }
+
+    /// As [`for_each`](Self::for_each), but whole runs of one group go to `add_run`, which can
+    /// reduce them in vector lanes.
+    #[inline(always)]
+    pub(crate) fn reduce<S>(
+        &self,
+        states: &mut [S],
+        add: impl FnMut(&mut S, usize),
+        mut add_run: impl FnMut(&mut S, Range<usize>),
+    ) {
+        match (self.groups, self.mask) {
+            (Groups::Runs(runs), None) => {
+                runs.iter()
+                    .for_each(|run| add_run(&mut states[run.group as usize], run.rows.clone()));
+            }
+            _ => self.for_each(states, add),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! `wsum` and `wavg`, over complete pairs.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array};
+use arrow_schema::DataType;
+
+use super::sum::LANES;
+use super::{Aggregate, Family, Rows, erase};
+use crate::Result;
+use crate::tuning::vectorised;
+use crate::value::numbers::{self, Number};
+use crate::value::validity;
+
+pub(super) const FAMILY: Family = Family::new("weighted", |request| {
+    request
+        .types
+        .iter()
+        .try_for_each(|data_type| Number::of(request.name(), data_type).map(drop))?;
+    Ok(erase(Weighted {
+        value_divisor: numbers::divisor(&request.types[0]),
+        weight_divisor: numbers::divisor(&request.types[1]),
+        averages: request.names().map(|name| name == "wavg").collect(),
+    }))
+});
+
+struct Weighted {
+    value_divisor: f64,
+    weight_divisor: f64,
+    /// For each result, whether it is the average.
+    averages: Vec<bool>,
+}
+
+/// The sum of the products, and of the weights.
+type Sums = [f64; 2];
+
+#[inline(always)]
+fn add(sums: &mut Sums, more: Sums) {
+    *sums = [sums[0] + more[0], sums[1] + more[1]];
+}
+
+#[inline(always)]
+fn add_run(sums: &mut Sums, values: &[f64], weights: &[f64]) {
+    let ((values, last_values), (weights, last_weights)) =
+        (values.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
+    let (mut products, mut totals) = ([0.0; LANES], [0.0; LANES]);
+    for (values, weights) in values.iter().zip(weights) {
+        for lane in 0..LANES {
+            products[lane] += values[lane] * weights[lane];
+            totals[lane] += weights[lane];
+        }
+    }
+    add(sums, [products.iter().sum(), totals.iter().sum()]);
+    last_values
+        .iter()
+        .zip(last_weights)
+        .for_each(|(value, &weight)| add(sums, [value * weight, weight]));
+}
+
+impl Aggregate for Weighted {
+    type State = Sums;
+
+    fn data_types(&self) -> Vec<DataType> {
+        vec![DataType::Float64; self.averages.len()]
+    }
+
+    fn empty(&self) -> Sums {
+        [0.0; 2]
+    }
+
+    fn update(&self, rows: &Rows<'_>, states: &mut [Sums]) -> Result<()> {
+        let [values, weights] = [0, 1].map(|arg| numbers::floats(&rows.args[arg], rows.level));
+        let (values, weights) = (&values[..], &weights[..values.len()]);
+        rows.reduce(
+            states,
+            |sums, row| add(sums, [values[row] * weights[row], weights[row]]),
+            |sums, run| vectorised!(rows.level, add_run(sums, &values[run.clone()], &weights[run])),
+        );
+        Ok(())
+    }
+
+    fn merge(&self, into: &mut Sums, from: &Sums) {
+        add(into, *from);
+    }
+
+    fn finish(&self, states: Vec<Sums>) -> Result<Vec<ArrayRef>> {
+        let result = |&average: &bool| -> ArrayRef {
+            let value = |&[products, weights]: &Sums| {
+                products
+                    / (self.value_divisor * if average { weights } else { self.weight_divisor })
+            };
+            let nulls =
+                average.then(|| validity(states.iter().map(|sums| sums[1] != 0.0))).flatten();
+            Arc::new(Float64Array::new(states.iter().map(value).collect(), nulls))
+        };
+        Ok(self.averages.iter().map(result).collect())
+    }
+}

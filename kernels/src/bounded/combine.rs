@@ -1,0 +1,257 @@
+//! Brings the threads' groups under one numbering of keys, and deals them into partitions that
+//! share no window.
+
+use arrow_array::ArrayRef;
+
+use super::parallel;
+use super::part::{Labels, Part, wider};
+use crate::grid::{Grid, SliceCache};
+use crate::keys::Keys;
+use crate::output::refuse_gap;
+use crate::plan::{Geometry, Layers};
+use crate::states::States;
+use crate::{Plan, Result, limits};
+
+/// One thread's groups, by partition.
+pub(super) struct Dealt {
+    pub(super) labels: Labels,
+    pub(super) states: States,
+    /// The groups, partition after partition.
+    order: Vec<u32>,
+    offsets: Vec<usize>,
+}
+
+impl Dealt {
+    pub(super) fn groups(&self, partition: usize) -> &[u32] {
+        &self.order[self.offsets[partition]..self.offsets[partition + 1]]
+    }
+}
+
+pub(super) struct Combined {
+    pub(super) plan: Plan,
+    /// With its origin, if that came from the rows.
+    pub(super) grid: Option<Grid>,
+    pub(super) parts: Vec<Dealt>,
+    pub(super) partitions: usize,
+    /// The key columns, by id.
+    pub(super) keys: Vec<ArrayRef>,
+    /// Count windows only: the rows of each key.
+    pub(super) row_counts: Vec<i64>,
+    pub(super) latest: i64,
+}
+
+/// Whether each window is one slice of one key, and needs no other. Groups are then taken in time
+/// order, which is the order they lie in memory; otherwise by key.
+pub(super) fn slices_are_windows(plan: &Layers) -> bool {
+    let plain = plan.gaps.is_none() && plan.metrics.tails.is_empty();
+    matches!(&plan.geometry, Geometry::Grid { grid, endless: false } if plain && !grid.overlaps())
+}
+
+/// Where a group sorts. Partitions are ranges of these.
+#[inline(always)]
+fn rank(by_time: bool, key: u32, from: i64) -> i128 {
+    if by_time { i128::from(from) << 32 | i128::from(key) } else { key.into() }
+}
+
+impl Combined {
+    pub(super) fn new(
+        plan: Plan,
+        mut parts: Vec<Part>,
+        row_counts: Vec<i64>,
+        threads: usize,
+    ) -> Result<Self> {
+        let layers = &*plan.0;
+        let (earliest, latest) =
+            parts.iter().map(|part| part.times).fold(None, wider).unwrap_or((0, 0));
+        let groups: usize = parts.iter().map(|part| part.labels.len()).sum();
+        let threads = parallel::threads_for(groups, threads);
+        let unaligned = layers.geometry.grid().filter(|grid| grid.needs_origin() && groups > 0);
+        let aligned = unaligned.map(|grid| grid.aligned(earliest)).transpose()?;
+        let (keys, ids) = share_keys(layers, &mut parts)?;
+        let parts = parallel::map(parts.into_iter().zip(ids).collect(), threads, |(part, ids)| {
+            relabel(part.labels, ids.as_deref(), aligned.as_ref())
+                .map(|(labels, dropped)| (labels, part.states, dropped))
+        })?;
+        let grid = aligned.or(layers.geometry.grid().cloned());
+        let labels: Vec<_> = parts.iter().map(|part| &part.0).collect();
+        if let Some(grid) = grid.as_ref().filter(|_| groups > 0) {
+            refuse_absurd_output(layers, grid, &labels, keys.len(), latest)?;
+        }
+        let splitters = splitters(layers, &labels, groups, grid.as_ref());
+        let parts = parallel::map(parts, threads, |(labels, states, dropped)| {
+            Ok(deal(layers, labels, states, &dropped, &splitters))
+        })?;
+        let partitions = if groups == 0 { 0 } else { splitters.len() + 1 };
+        Ok(Self {
+            keys: keys.values(0..keys.len() as u32)?,
+            plan,
+            grid,
+            parts,
+            partitions,
+            row_counts,
+            latest,
+        })
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        let part = |part: &Dealt| {
+            part.labels.memory_size() + part.states.memory_size() + size_of_val(&part.order[..])
+        };
+        self.parts
+            .iter()
+            .map(part)
+            .chain(self.keys.iter().map(|keys| keys.get_buffer_memory_size()))
+            .sum()
+    }
+}
+
+/// The keys of all parts, and for each part but the first the new ids of its own.
+fn share_keys(plan: &Layers, parts: &mut [Part]) -> Result<(Keys, Vec<Option<Vec<u32>>>)> {
+    let none = || Keys::new(&plan.key_codecs, plan.tuning.level);
+    let mut own_keys = parts.iter_mut().map(|part| std::mem::replace(&mut part.keys, none()));
+    let mut keys = own_keys.next().unwrap_or_else(none);
+    let mut ids = vec![None];
+    for own in own_keys {
+        ids.push(Some(keys.adopt(&own, 0..own.len() as u32)?));
+    }
+    Ok((keys, ids))
+}
+
+/// Gives groups their shared keys and their slices on an aligned grid.
+/// Also returns, in order, the groups that this grid has no window for.
+fn relabel(
+    mut labels: Labels,
+    ids: Option<&[u32]>,
+    aligned: Option<&Grid>,
+) -> Result<(Labels, Vec<u32>)> {
+    if let Some(ids) = ids {
+        labels.keys.iter_mut().for_each(|key| *key = ids[*key as usize]);
+    }
+    let mut outside = Vec::new();
+    if let Some(mut slices) = aligned.map(SliceCache::new) {
+        for (group, from) in labels.from.iter_mut().enumerate() {
+            match slices.get(*from)? {
+                slice if slice.covered => *from = slice.from,
+                _ => outside.push(group as u32),
+            }
+        }
+    }
+    Ok((labels, outside))
+}
+
+/// Refuses before any output a fill or an endless cumulate that is absurd over all keys together.
+fn refuse_absurd_output(
+    plan: &Layers,
+    grid: &Grid,
+    parts: &[&Labels],
+    keys: usize,
+    latest: i64,
+) -> Result<()> {
+    let gaps = plan.gaps.as_ref().filter(|gaps| gaps.limit.is_none());
+    if gaps.is_none() && !plan.geometry.is_endless() {
+        return Ok(());
+    }
+    let mut spans = vec![None; keys];
+    for (&key, &from) in parts.iter().flat_map(|part| part.keys.iter().zip(&part.from)) {
+        spans[key as usize] = wider(spans[key as usize], Some((from, from)));
+    }
+    let always_from = gaps.and_then(|gaps| gaps.after).unwrap_or(i64::MAX);
+    let always_to = gaps
+        .and_then(|gaps| gaps.before)
+        .max(plan.geometry.is_endless().then_some(latest))
+        .unwrap_or(i64::MIN);
+    let spans =
+        spans.into_iter().flatten().map(|(from, to)| from.min(always_from)..to.max(always_to));
+    let length = |span: &std::ops::Range<i64>| u128::from(span.end.abs_diff(span.start));
+    let total: u128 = spans.clone().map(|span| length(&span)).sum();
+    let Some(longest) = spans.max_by_key(length) else { return Ok(()) };
+    let like_the_longest = total / length(&longest).max(1);
+    refuse_gap(plan, grid, longest, like_the_longest as usize, limits::EMPTY_WINDOWS_PER_QUERY)
+}
+
+/// The least rank of each partition but the first, from a sample.
+fn splitters(plan: &Layers, parts: &[&Labels], groups: usize, grid: Option<&Grid>) -> Vec<i128> {
+    const SAMPLES_PER_PARTITION: usize = 16;
+    let by_time = slices_are_windows(plan);
+    // States that grow with their rows are much work even when they are few, and so are groups
+    // that each make many windows.
+    let is_heavy = plan.metrics.tasks.iter().any(|task| task.prototype.grows())
+        || grid.is_some_and(|grid| grid.overlaps())
+        || plan.gaps.is_some();
+    let partition_groups = if is_heavy {
+        plan.tuning.partition_groups.div_ceil(8)
+    } else {
+        plan.tuning.partition_groups
+    };
+    if groups <= partition_groups {
+        return Vec::new();
+    }
+    let every = partition_groups.div_ceil(SAMPLES_PER_PARTITION);
+    let sample = |part: &&Labels| {
+        // A fixed stride could fall in step with the keys.
+        let scattered = |index: usize| index + index.wrapping_mul(0x9E37_79B9) / 64 % every;
+        let groups =
+            (0..part.len()).step_by(every).map(scattered).filter(|&group| group < part.len());
+        groups.map(|group| rank(by_time, part.keys[group], part.from[group])).collect::<Vec<_>>()
+    };
+    let mut ranks: Vec<i128> = parts.iter().flat_map(sample).collect();
+    ranks.sort_unstable();
+    let mut splitters: Vec<i128> =
+        ranks.into_iter().step_by(partition_groups.div_ceil(every)).collect();
+    if by_time {
+        // Only a slice that fills whole partitions is divided.
+        for index in (1..splitters.len()).rev() {
+            if splitters[index] >> 32 != splitters[index - 1] >> 32 {
+                splitters[index] = splitters[index] >> 32 << 32;
+            }
+        }
+    }
+    splitters.dedup();
+    splitters.into_iter().skip(1).collect()
+}
+
+/// A counting sort of one part's groups by partition.
+fn deal(
+    plan: &Layers,
+    labels: Labels,
+    states: States,
+    dropped: &[u32],
+    splitters: &[i128],
+) -> Dealt {
+    let by_time = slices_are_windows(plan);
+    let (mut partition, mut ranks) = (0, 0..0);
+    let partition_of = |(&key, &from): (&u32, &i64)| {
+        let rank = rank(by_time, key, from);
+        if !ranks.contains(&rank) {
+            partition = splitters.partition_point(|&splitter| splitter <= rank);
+            ranks = partition.checked_sub(1).map_or(i128::MIN, |before| splitters[before])
+                ..splitters.get(partition).map_or(i128::MAX, |&next| next);
+        }
+        partition as u32
+    };
+    let mut partitions: Vec<u32> = labels.keys.iter().zip(&labels.from).map(partition_of).collect();
+    let unread = splitters.len() as u32 + 1;
+    dropped.iter().for_each(|&group| partitions[group as usize] = unread);
+    let (order, offsets) = counting_sort(&partitions, unread as usize + 1);
+    Dealt { labels, states, order, offsets }
+}
+
+/// The indices of `buckets` in order of their bucket, and where each bucket starts and ends.
+pub(super) fn counting_sort(buckets: &[u32], count: usize) -> (Vec<u32>, Vec<usize>) {
+    let mut offsets = vec![0; count + 2];
+    if buckets.is_sorted() {
+        let offsets =
+            (0..=count).map(|bucket| buckets.partition_point(|&other| (other as usize) < bucket));
+        return ((0..buckets.len() as u32).collect(), offsets.collect());
+    }
+    buckets.iter().for_each(|&bucket| offsets[bucket as usize + 2] += 1);
+    (1..offsets.len()).for_each(|bucket| offsets[bucket] += offsets[bucket - 1]);
+    let mut order = vec![0; buckets.len()];
+    for (index, &bucket) in buckets.iter().enumerate() {
+        let next = &mut offsets[bucket as usize + 1];
+        order[*next] = index as u32;
+        *next += 1;
+    }
+    offsets.pop();
+    (order, offsets)
+}

@@ -1,0 +1,172 @@
+//! Bounded input: rows in any order, on any number of threads.
+//!
+//! Each thread folds its rows into groups, without caring whether another thread, or even it
+//! itself, has a group for the same key and slice. Such groups meet when the output is read.
+
+mod combine;
+mod held;
+mod numbered;
+mod parallel;
+mod part;
+mod partition;
+mod reader;
+mod replay;
+mod sessions;
+mod slices;
+mod split;
+mod windows;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+
+use crate::block::for_each_block;
+use crate::error::invalid;
+use crate::plan::Geometry;
+use crate::{Plan, Position, Result};
+use held::Held;
+use part::Part;
+use replay::Replay;
+
+pub use windows::Windows;
+
+/// Aggregates bounded input into windows. Any order of rows gives the same windows; time order is
+/// the fastest.
+///
+/// To use several threads, give each an aggregator of the same plan and any share of the batches,
+/// then [`combine`](Self::combine) them. See the [crate's example](crate).
+pub struct Aggregator {
+    plan: Plan,
+    work: Work,
+    next_position: i64,
+}
+
+enum Work {
+    Folding(Part),
+    /// Count windows, whose rows cannot be numbered until all are known.
+    Holding(Held),
+    Replaying(Replay),
+}
+
+impl Aggregator {
+    /// An aggregator with no rows.
+    pub fn new(plan: &Plan) -> Self {
+        let work = match &plan.0.geometry {
+            _ if plan.0.query.event_time.has_clock() => Work::Replaying(Replay::default()),
+            Geometry::Count(_) => Work::Holding(Held::default()),
+            _ => Work::Folding(Part::new(&plan.0)),
+        };
+        Self { plan: plan.clone(), work, next_position: 0 }
+    }
+
+    /// Adds the next batch in input order.
+    ///
+    /// # Errors
+    ///
+    /// If the batch does not have the planned columns, or a window lies beyond the range of times.
+    /// Some of its rows may then have been counted.
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.push_at(batch, Position::From(self.next_position))?;
+        self.next_position += batch.num_rows() as i64;
+        Ok(())
+    }
+
+    /// Adds a batch from anywhere in the input.
+    ///
+    /// # Errors
+    ///
+    /// As [`push`](Self::push), and if a position is missing or negative.
+    pub fn push_at(&mut self, batch: &RecordBatch, position: Position<'_>) -> Result<()> {
+        let plan = &self.plan.0;
+        match &mut self.work {
+            Work::Folding(part) => {
+                for_each_block(plan, batch, position, |block| part.push(plan, &block))
+            }
+            Work::Holding(held) => held.push(plan, batch, position),
+            Work::Replaying(replay) => replay.push(&self.plan, batch, position),
+        }
+    }
+
+    /// About how many bytes it holds.
+    pub fn memory_size(&self) -> usize {
+        match &self.work {
+            Work::Folding(part) => part.memory_size(),
+            Work::Holding(held) => held.memory_size(),
+            Work::Replaying(replay) => replay.memory_size(),
+        }
+    }
+
+    /// Ends the input and returns the windows, in no particular order.
+    ///
+    /// # Errors
+    ///
+    /// If a sum overflows its type, a fill passes its limit, or rows were late.
+    pub fn finish(self) -> Result<Vec<RecordBatch>> {
+        let windows = Self::combine(vec![self], 1)?;
+        (0..windows.partitions()).flat_map(|partition| windows.read(partition)).collect()
+    }
+
+    /// Ends the input of aggregators that shared it, using up to `threads` threads.
+    ///
+    /// # Errors
+    ///
+    /// As [`finish`](Self::finish), though most faults show only when the windows are read, and if
+    /// the aggregators were not made from one plan.
+    pub fn combine(aggregators: Vec<Self>, threads: usize) -> Result<Windows> {
+        let Some(plan) = aggregators.first().map(|first| first.plan.clone()) else {
+            return Ok(Windows::ready(Vec::new()));
+        };
+        if aggregators.iter().any(|other| !Arc::ptr_eq(&other.plan.0, &plan.0)) {
+            return Err(invalid!(
+                "only aggregators of one plan, or of its clones, can be combined"
+            ));
+        }
+        let (mut parts, mut held, mut replay) = (Vec::new(), Held::default(), Replay::default());
+        for aggregator in aggregators {
+            match aggregator.work {
+                Work::Folding(part) => parts.push(part),
+                Work::Holding(more) => held.append(more),
+                Work::Replaying(more) => replay.append(more)?,
+            }
+        }
+        let mut row_counts = Vec::new();
+        if plan.0.query.event_time.has_clock() {
+            return Ok(Windows::ready(replay.finish(&plan)?));
+        } else if plan.keeps_batches() {
+            (parts, row_counts) = numbered::fold(&plan.0, held, threads)?;
+        }
+        Ok(Windows::lazy(combine::Combined::new(plan, parts, row_counts, threads)?))
+    }
+
+    /// Empties the aggregator into `pieces` byte strings, to spill them or send them elsewhere.
+    ///
+    /// Piece `i` shares no window with any other piece, also of other calls and of other
+    /// aggregators that run the same query in the same release. So an aggregator that
+    /// [absorbs](Self::absorb) every piece `i` can be finished on its own.
+    ///
+    /// # Errors
+    ///
+    /// Unless [`Plan::can_split`], or if `pieces` is 0.
+    pub fn split_off(&mut self, pieces: usize) -> Result<Vec<Vec<u8>>> {
+        let plan = Arc::clone(&self.plan.0);
+        split::split(&plan, &std::mem::replace(self.part()?, Part::new(&plan)), pieces)
+    }
+
+    /// Adds a piece from [`split_off`](Self::split_off).
+    ///
+    /// # Errors
+    ///
+    /// Unless [`Plan::can_split`], or if the bytes are not such a piece.
+    pub fn absorb(&mut self, piece: &[u8]) -> Result<()> {
+        split::absorb(self.part()?, piece)
+    }
+
+    fn part(&mut self) -> Result<&mut Part> {
+        match &mut self.work {
+            Work::Folding(part) => Ok(part),
+            _ => Err(invalid!(
+                "count windows and watermarks need the rows in order, so their state cannot be split"
+            )),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Work shared between scoped threads.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::Result;
+
+/// Starting a thread costs about as much as handling this many rows or groups.
+const WORK_PER_THREAD: usize = 1 << 15;
+
+/// How many of `threads` are worth starting for `work` rows or groups.
+pub(super) fn threads_for(work: usize, threads: usize) -> usize {
+    threads.min(work / WORK_PER_THREAD).max(1)
+}
+
+/// Maps `items` in order, on up to `threads` threads, this one among them.
+pub(super) fn map<T: Send, U: Send>(
+    items: Vec<T>,
+    threads: usize,
+    work: impl Fn(T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let helpers = threads.min(items.len()).saturating_sub(1);
+    let (queue, done) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let drain = || {
+        while let Some((index, item)) = next() {
+            let result = work(item);
+            done.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..helpers {
+            // If the system refuses a thread, the others do its share.
+            drop(std::thread::Builder::new().spawn_scoped(scope, drain));
+        }
+        drain();
+    });
+    let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
+    done.sort_by_key(|result| result.0);
+    done.into_iter().map(|result| result.1).collect()
+}

@@ -1,0 +1,114 @@
+//! Bounded input with a watermark, taken in input order exactly as a stream would take it.
+
+use std::sync::Arc;
+
+use arrow_array::{Int64Array, RecordBatch};
+
+use super::held::Held;
+use crate::block::{Block, for_each_block};
+use crate::error::invalid;
+use crate::{Emit, Error, OnLate, Plan, Position, Result, Stream};
+
+#[derive(Default)]
+pub(super) struct Replay {
+    /// Started by the thread that gets the first row, and fed for as long as its batches follow
+    /// each other. Input that comes in order is therefore never held.
+    head: Option<Box<Head>>,
+    held: Held,
+}
+
+struct Head {
+    stream: Stream,
+    next_position: i64,
+    output: Vec<RecordBatch>,
+    output_size: usize,
+}
+
+impl Head {
+    fn new(plan: &Plan) -> Result<Box<Self>> {
+        Ok(Box::new(Self {
+            stream: Stream::new(plan)?,
+            next_position: 0,
+            output: Vec::new(),
+            output_size: 0,
+        }))
+    }
+
+    fn push(&mut self, plan: &Plan, block: Block) -> Result<()> {
+        let (windows, late) = self.stream.replay(block)?;
+        self.emit(windows);
+        if plan.0.rules.emit == Emit::Late && !late.is_empty() {
+            self.emit(vec![RecordBatch::try_new(
+                plan.schema(),
+                vec![Arc::new(Int64Array::from(late))],
+            )?]);
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, batches: Vec<RecordBatch>) {
+        self.output_size += batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>();
+        self.output.extend(batches);
+    }
+}
+
+impl Replay {
+    pub(super) fn push(
+        &mut self,
+        plan: &Plan,
+        batch: &RecordBatch,
+        position: Position<'_>,
+    ) -> Result<()> {
+        let rows = batch.num_rows() as i64;
+        let next = self.head.as_ref().map_or(0, |head| head.next_position);
+        let is_next = match position {
+            Position::From(first) => first == next,
+            Position::Each(all) => all.iter().copied().eq(next..next + rows),
+        };
+        if !is_next || rows == 0 {
+            return self.held.push(&plan.0, batch, position);
+        }
+        let head = match &mut self.head {
+            Some(head) => head,
+            none => none.insert(Head::new(plan)?),
+        };
+        head.next_position += rows;
+        for_each_block(&plan.0, batch, position, |block| head.push(plan, block))
+    }
+
+    pub(super) fn append(&mut self, other: Self) -> Result<()> {
+        if self.head.is_some() && other.head.is_some() {
+            return Err(invalid!(
+                "two aggregators both got the first row; give each batch its place in the input with push_at"
+            ));
+        }
+        self.head = self.head.take().or(other.head);
+        self.held.append(other.held);
+        Ok(())
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.held.memory_size()
+            + self
+                .head
+                .as_ref()
+                .map_or(0, |head| head.stream.counters().state_bytes + head.output_size)
+    }
+
+    pub(super) fn finish(self, plan: &Plan) -> Result<Vec<RecordBatch>> {
+        let mut head = self.head.map_or_else(|| Head::new(plan), Ok)?;
+        for block in self.held.in_input_order(&plan.0, 1)? {
+            head.push(plan, block)?;
+        }
+        let (options, late) = (&plan.0.query.event_time, head.stream.counters().late);
+        if late > 0 && options.on_late == OnLate::Error && options.emit != Emit::Late {
+            return Err(Error::Late(late));
+        }
+        // The whole input is one batch, so that how it was cut changes nothing.
+        head.output.extend(head.stream.push_all(&[])?.windows);
+        if options.flush {
+            head.output.extend(head.stream.flush()?);
+        }
+        Ok(head.output)
+    }
+}

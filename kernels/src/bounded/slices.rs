@@ -1,0 +1,185 @@
+//! Finds each row's group on a grid.
+//!
+//! There are three ways, each cheaper than the next: the row is in the newest slice of all; it is
+//! in its key's most recent slice, or a newer one; it needs the hash table. Each keeps its own
+//! groups, so a key and slice has at most three.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+
+use super::part::Labels;
+use crate::Result;
+use crate::aggregate::Run;
+use crate::block::Block;
+use crate::grid::{Grid, Slice, SliceCache};
+use crate::states::NO_GROUP;
+
+/// The newest slice of all, where ordered input spends all its time.
+struct Frontier {
+    from: i64,
+    /// Groups before this one belong to older slices, so moving on clears nothing.
+    first_group: u32,
+    /// By key.
+    groups: Vec<u32>,
+}
+
+impl Frontier {
+    /// Whether the slice is the frontier, which moves to it if it is newer.
+    #[inline(always)]
+    fn reaches(&mut self, from: i64, labels: &Labels) -> bool {
+        if from > self.from {
+            (self.from, self.first_group) = (from, labels.len() as u32);
+        }
+        from == self.from
+    }
+
+    /// Replaces keys with their groups.
+    #[inline(always)]
+    fn assign(&mut self, ids: &mut [u32], labels: &mut Labels) {
+        let (from, first) = (self.from, self.first_group);
+        let groups = &mut self.groups[..];
+        for id in ids {
+            let group = &mut groups[*id as usize];
+            // One comparison rules out both older groups and NO_GROUP.
+            if group.wrapping_add(1) <= first {
+                *group = labels.push(*id, from);
+            }
+            *id = *group;
+        }
+    }
+}
+
+/// Where a key's rows behind the frontier last went.
+#[derive(Clone, Copy)]
+struct Recent {
+    from: i64,
+    newest: i64,
+    group: u32,
+}
+
+pub(super) struct SliceGroups {
+    slices: SliceCache,
+    typical_slice: i64,
+    frontier: Frontier,
+    recent: Vec<Recent>,
+    /// The groups of rows that went back in time for their key.
+    older: HashMap<(i64, u32), u32>,
+}
+
+impl SliceGroups {
+    pub(super) fn new(grid: &Grid) -> Self {
+        Self {
+            slices: SliceCache::new(grid),
+            typical_slice: grid.typical_slice().max(1),
+            frontier: Frontier { from: i64::MIN, first_group: 0, groups: Vec::new() },
+            recent: Vec::new(),
+            older: HashMap::new(),
+        }
+    }
+
+    /// Whether the block falls into long runs of one slice that can be found by search.
+    pub(super) fn has_runs(&mut self, block: &Block) -> Result<bool> {
+        let slices = block.extent.greatest.abs_diff(block.extent.least) / self.typical_slice as u64;
+        Ok(block.extent.ascending && slices <= block.len() as u64 / 8
+            || block.extent.greatest < self.slices.get(block.extent.least)?.to)
+    }
+
+    /// Calls `take` with each run of a block that [`has_runs`](Self::has_runs).
+    fn for_each_run(
+        &mut self,
+        block: &Block,
+        mut take: impl FnMut(&mut Self, Slice, Range<usize>),
+    ) -> Result<()> {
+        let mut start = 0;
+        while let Some(&time) = block.times.get(start) {
+            let slice = self.slices.get(time)?;
+            let end = match block.extent.greatest < slice.to {
+                true => block.len(),
+                false => {
+                    start + 1 + block.times[start + 1..].partition_point(|&time| time < slice.to)
+                }
+            };
+            take(self, slice, start..end);
+            start = end;
+        }
+        Ok(())
+    }
+
+    /// The runs of a block that [`has_runs`](Self::has_runs), when all rows have key 0.
+    pub(super) fn runs_without_keys(
+        &mut self,
+        block: &Block,
+        labels: &mut Labels,
+    ) -> Result<Vec<Run>> {
+        self.frontier.groups.resize(1, NO_GROUP);
+        let mut runs = Vec::new();
+        self.for_each_run(block, |this, slice, rows| {
+            let mut id = [0];
+            this.assign_slice(slice, &mut id, labels);
+            runs.extend(slice.covered.then_some(Run { rows, group: id[0] }));
+        })?;
+        Ok(runs)
+    }
+
+    /// Replaces each row's key with its group. Returns whether any row is in no window.
+    pub(super) fn assign(
+        &mut self,
+        block: &Block,
+        ids: &mut [u32],
+        keys: usize,
+        labels: &mut Labels,
+    ) -> Result<bool> {
+        self.frontier.groups.resize(keys, NO_GROUP);
+        let mut any_outside = false;
+        if self.has_runs(block)? {
+            self.for_each_run(block, |this, slice, rows| {
+                any_outside |= !slice.covered;
+                this.assign_slice(slice, &mut ids[rows], labels);
+            })?;
+        } else {
+            for (id, &time) in ids.iter_mut().zip(&block.times) {
+                let slice = self.slices.get(time)?;
+                any_outside |= !slice.covered;
+                self.assign_slice(slice, std::slice::from_mut(id), labels);
+            }
+        }
+        Ok(any_outside)
+    }
+
+    #[inline(always)]
+    fn assign_slice(&mut self, slice: Slice, ids: &mut [u32], labels: &mut Labels) {
+        if !slice.covered {
+            ids.fill(NO_GROUP);
+        } else if self.frontier.reaches(slice.from, labels) {
+            self.frontier.assign(ids, labels);
+        } else {
+            if self.recent.len() < self.frontier.groups.len() {
+                self.recent.resize(
+                    self.frontier.groups.len(),
+                    Recent { from: i64::MAX, newest: i64::MIN, group: NO_GROUP },
+                );
+            }
+            ids.iter_mut().for_each(|id| *id = self.behind(slice.from, *id, labels));
+        }
+    }
+
+    #[inline(always)]
+    fn behind(&mut self, from: i64, key: u32, labels: &mut Labels) -> u32 {
+        let recent = &mut self.recent[key as usize];
+        if recent.from != from {
+            recent.group = match from > recent.newest {
+                true => labels.push(key, from),
+                false => *self.older.entry((from, key)).or_insert_with(|| labels.push(key, from)),
+            };
+            (recent.from, recent.newest) = (from, recent.newest.max(from));
+        }
+        recent.group
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        size_of_val(&self.frontier.groups[..])
+            + size_of_val(&self.recent[..])
+            + self.older.allocation_size()
+    }
+}

@@ -1,0 +1,94 @@
+//! Ids of strings. Short ones are compared as the 16-byte word that holds them.
+
+use std::hash::BuildHasher;
+
+use arrow_array::BinaryViewArray;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::words::WordIds;
+use crate::value::INLINE_BYTES;
+
+/// An Arrow view. For a long string, bytes 8 to 15 hold its offset in the heap instead.
+type View = [u8; 16];
+
+/// Gives each distinct string the next id.
+#[derive(Default)]
+pub(super) struct ByteIds {
+    views: WordIds<Token>,
+    long: HashTable<(u32, u32)>,
+    heap: Vec<u8>,
+    hasher: RandomState,
+}
+
+/// A [`View`] that hashes as one number.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Token(View);
+
+impl std::hash::Hash for Token {
+    #[inline(always)]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u128(u128::from_le_bytes(self.0));
+    }
+}
+
+impl Token {
+    fn bytes<'a>(&'a self, heap: &'a [u8]) -> &'a [u8] {
+        let word = u128::from_le_bytes(self.0);
+        match word as u32 as usize {
+            length @ ..=INLINE_BYTES => &self.0[4..4 + length],
+            length => &heap[(word >> 64) as usize..][..length],
+        }
+    }
+}
+
+impl ByteIds {
+    pub(super) fn len(&self) -> usize {
+        self.views.len()
+    }
+
+    pub(super) fn value(&self, id: u32) -> &[u8] {
+        self.views.value(id).bytes(&self.heap)
+    }
+
+    #[inline(always)]
+    pub(super) fn id_at(&mut self, array: &BinaryViewArray, row: usize, view: u128) -> u32 {
+        match view as u32 as usize <= INLINE_BYTES {
+            true => self.views.id(Token(view.to_le_bytes())),
+            false => self.long_id(array.value(row)),
+        }
+    }
+
+    pub(super) fn id(&mut self, bytes: &[u8]) -> u32 {
+        match bytes.len() <= INLINE_BYTES {
+            true => {
+                self.views.id(Token(arrow_array::builder::make_view(bytes, 0, 0).to_le_bytes()))
+            }
+            false => self.long_id(bytes),
+        }
+    }
+
+    fn long_id(&mut self, bytes: &[u8]) -> u32 {
+        // Entries keep 32 bits of the hash, so that growing the table reads no string.
+        let spread = |short: u32| u64::from(short).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let short = self.hasher.hash_one(bytes) as u32;
+        let same = |&(hash, id): &(u32, u32)| hash == short && self.value(id) == bytes;
+        if let Some(&(_, id)) = self.long.find(spread(short), same) {
+            return id;
+        }
+        let view = (self.heap.len() as u128) << 64 | bytes.len() as u128;
+        let id = self.views.reserve(Token(view.to_le_bytes()));
+        self.heap.extend_from_slice(bytes);
+        self.long.insert_unique(spread(short), (short, id), |&(hash, _)| spread(hash));
+        id
+    }
+
+    /// The next id, for NULL.
+    pub(super) fn reserve(&mut self) -> u32 {
+        self.views.reserve(Token::default())
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.views.memory_size() + self.long.allocation_size() + self.heap.capacity()
+    }
+}

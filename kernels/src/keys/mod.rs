@@ -1,0 +1,155 @@
+//! Keys become dense `u32` ids, in order of first appearance.
+
+mod bytes;
+mod column;
+mod words;
+
+use std::hash::BuildHasher;
+
+use arrow_array::ArrayRef;
+use fearless_simd::Level;
+
+use crate::value::Codec;
+use crate::{Error, Result, limits};
+use column::ColumnIds;
+use words::WordIds;
+
+/// The ids of the keys seen so far. With no key columns there is one key, with id 0.
+pub(crate) struct Keys {
+    columns: Vec<ColumnIds>,
+    /// For each column after the first: ids of (id of the columns before it, id in it).
+    pairs: Vec<WordIds<i64>>,
+    level: Level,
+}
+
+fn pair(before: u32, last: u32) -> i64 {
+    (u64::from(before) << 32 | u64::from(last)) as i64
+}
+
+impl Keys {
+    pub(crate) fn new(codecs: &[Codec], level: Level) -> Self {
+        let columns = codecs.iter().map(ColumnIds::new).collect();
+        Self { columns, pairs: codecs.iter().skip(1).map(|_| WordIds::default()).collect(), level }
+    }
+
+    /// One more than the greatest id.
+    pub(crate) fn len(&self) -> usize {
+        self.pairs
+            .last()
+            .map(WordIds::len)
+            .or(self.columns.first().map(ColumnIds::len))
+            .unwrap_or(1)
+    }
+
+    /// Sets `ids` to the id of each of `rows` rows.
+    pub(crate) fn intern(
+        &mut self,
+        arrays: &[ArrayRef],
+        rows: usize,
+        ids: &mut Vec<u32>,
+    ) -> Result<()> {
+        if self.len() + rows > limits::GROUPS {
+            return Err(too_many("keys"));
+        }
+        ids.resize(rows, 0);
+        let Some((first, rest)) = self.columns.split_first_mut() else {
+            ids.fill(0);
+            return Ok(());
+        };
+        first.intern(&arrays[0], ids, self.level)?;
+        for ((column, pairs), array) in rest.iter_mut().zip(&mut self.pairs).zip(&arrays[1..]) {
+            let mut last = vec![0; rows];
+            column.intern(array, &mut last, self.level)?;
+            for (id, last) in ids.iter_mut().zip(last) {
+                *id = pairs.id(pair(*id, last));
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces `ids` with their ids in each column, last column first.
+    fn unpair(
+        &self,
+        mut ids: Vec<u32>,
+        mut visit: impl FnMut(&ColumnIds, &[u32]) -> Result<()>,
+    ) -> Result<()> {
+        for (column, pairs) in self.columns.iter().skip(1).zip(&self.pairs).rev() {
+            let last: Vec<u32> = ids.iter().map(|&id| *pairs.value(id) as u32).collect();
+            ids.iter_mut().for_each(|id| *id = (pairs.value(*id) >> 32) as u32);
+            visit(column, &last)?;
+        }
+        self.columns.first().map_or(Ok(()), |first| visit(first, &ids))
+    }
+
+    /// The key columns of these ids.
+    pub(crate) fn values(&self, ids: impl IntoIterator<Item = u32>) -> Result<Vec<ArrayRef>> {
+        let mut arrays = Vec::with_capacity(self.columns.len());
+        self.unpair(ids.into_iter().collect(), |column, ids| {
+            arrays.push(column.values(ids)?);
+            Ok(())
+        })?;
+        arrays.reverse();
+        Ok(arrays)
+    }
+
+    /// The ids here of the keys that have `ids` in `other`.
+    pub(crate) fn adopt(
+        &mut self,
+        other: &Self,
+        ids: impl ExactSizeIterator<Item = u32>,
+    ) -> Result<Vec<u32>> {
+        let (rows, mut adopted) = (ids.len(), Vec::new());
+        self.intern(&other.values(ids)?, rows, &mut adopted)?;
+        Ok(adopted)
+    }
+
+    /// Appends the key's value, in a form that depends on neither its id nor the input's layout.
+    pub(crate) fn write(&self, id: u32, out: &mut Vec<u8>) -> Result<()> {
+        self.write_columns(self.columns.len(), id, out)
+    }
+
+    fn write_columns(&self, count: usize, id: u32, out: &mut Vec<u8>) -> Result<()> {
+        match count {
+            0 => Ok(()),
+            1 => self.columns[0].write(id, out),
+            _ => {
+                let pair = *self.pairs[count - 2].value(id);
+                self.write_columns(count - 1, (pair >> 32) as u32, out)?;
+                self.columns[count - 1].write(pair as u32, out)
+            }
+        }
+    }
+
+    /// The id of a key that [`write`](Self::write) stored.
+    pub(crate) fn read(&mut self, bytes: &mut &[u8]) -> Result<u32> {
+        let Some((first, rest)) = self.columns.split_first_mut() else { return Ok(0) };
+        let mut id = first.read(bytes)?;
+        for (column, pairs) in rest.iter_mut().zip(&mut self.pairs) {
+            id = pairs.id(pair(id, column.read(bytes)?));
+        }
+        Ok(id)
+    }
+
+    /// A hash of the key's value that is the same in every instance.
+    pub(crate) fn shared_hash(&self, id: u32, scratch: &mut Vec<u8>) -> Result<u64> {
+        scratch.clear();
+        self.write(id, scratch)?;
+        Ok(foldhash::quality::FixedState::default().hash_one(&scratch))
+    }
+
+    pub(crate) fn memory_size(&self) -> usize {
+        self.columns
+            .iter()
+            .map(ColumnIds::memory_size)
+            .chain(self.pairs.iter().map(WordIds::memory_size))
+            .sum()
+    }
+}
+
+/// The error for more keys or groups than ids can number.
+pub(crate) fn too_many(what: &str) -> Error {
+    Error::Limit(format!(
+        "more than {} {what} in one thread; use larger windows or fewer keys, or query a part of the input",
+        limits::GROUPS
+    ))
+}

@@ -1,0 +1,116 @@
+//! Ids of fixed-width values.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::block::Extent;
+
+/// Marks a value that has no id yet.
+pub(super) const UNKNOWN: u32 = u32::MAX;
+
+/// Integers that span no more than this, or four times their number, are looked up by index.
+const DIRECT_SPAN: usize = 1 << 16;
+
+/// Gives each distinct word the next id.
+#[derive(Default)]
+pub(super) struct WordIds<W> {
+    table: HashTable<(W, u32)>,
+    values: Vec<W>,
+    hasher: RandomState,
+}
+
+impl<W: Copy + Eq + Hash> WordIds<W> {
+    pub(super) fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub(super) fn value(&self, id: u32) -> &W {
+        &self.values[id as usize]
+    }
+
+    #[inline(always)]
+    pub(super) fn id(&mut self, word: W) -> u32 {
+        let hash = self.hasher.hash_one(word);
+        match self.table.find(hash, |entry| entry.0 == word) {
+            Some(entry) => entry.1,
+            None => self.insert(hash, word),
+        }
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, hash: u64, word: W) -> u32 {
+        let id = self.reserve(word);
+        self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
+        id
+    }
+
+    /// The next id, for a value that is looked up elsewhere.
+    pub(super) fn reserve(&mut self, word: W) -> u32 {
+        self.values.push(word);
+        (self.values.len() - 1) as u32
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.table.allocation_size() + self.values.capacity() * size_of::<W>()
+    }
+}
+
+/// Remembers the ids of integers in a narrow range by index, in front of the hash table.
+#[derive(Default)]
+pub(super) struct DirectIds {
+    least: i64,
+    ids: Vec<u32>,
+}
+
+impl DirectIds {
+    /// Sets `ids` to those of `words`, whose extent is given.
+    pub(super) fn intern(
+        &mut self,
+        table: &mut WordIds<i64>,
+        words: &[i64],
+        extent: Extent,
+        ids: &mut [u32],
+    ) {
+        if !self.cover(extent, DIRECT_SPAN.max(4 * table.len())) {
+            return ids.iter_mut().zip(words).for_each(|(id, &word)| *id = table.id(word));
+        }
+        for (id, &word) in ids.iter_mut().zip(words) {
+            let known = &mut self.ids[word.wrapping_sub(self.least) as usize];
+            if *known == UNKNOWN {
+                *known = table.id(word);
+            }
+            *id = *known;
+        }
+    }
+
+    /// Widens the range to hold `extent`, unless it would then span more than `most`.
+    fn cover(&mut self, extent: Extent, most: usize) -> bool {
+        let (mut from, mut to) = (i128::from(extent.least), i128::from(extent.greatest) + 1);
+        let (old_from, old_to) =
+            (i128::from(self.least), i128::from(self.least) + self.ids.len() as i128);
+        if old_from <= from && to <= old_to {
+            return true;
+        }
+        if !self.ids.is_empty() {
+            (from, to) = (from.min(old_from), to.max(old_to));
+        }
+        if to - from > most as i128 {
+            return false;
+        }
+        // Slack on both sides keeps a drifting range from being copied for every batch.
+        let slack = (to - from) / 4;
+        (from, to) = ((from - slack).max(i64::MIN.into()), to + slack);
+        let mut ids = vec![UNKNOWN; (to - from) as usize];
+        if !self.ids.is_empty() {
+            ids[(old_from - from) as usize..][..self.ids.len()].copy_from_slice(&self.ids);
+        }
+        *self = Self { least: from as i64, ids };
+        true
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.ids.capacity() * size_of::<u32>()
+    }
+}

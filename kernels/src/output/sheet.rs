@@ -1,0 +1,217 @@
+//! The windows of one output batch, gathered and then evaluated together.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
+
+use super::fill::{Filler, Source};
+use crate::Result;
+use crate::aggregate::{Cell, Layout};
+use crate::grid::{Bounds, Grid};
+use crate::plan::{FillRule, Layers};
+use crate::states::States;
+
+/// Why a stream emits a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Firing {
+    Early,
+    OnTime,
+    Late,
+    Retract,
+}
+
+impl Firing {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Early => "early",
+            Self::OnTime => "on_time",
+            Self::Late => "late",
+            Self::Retract => "retract",
+        }
+    }
+}
+
+/// Panes, each a run of cells.
+pub(crate) struct Panes {
+    pub(crate) cells: Vec<Cell>,
+    /// Where each starts in `cells`, and where the last ends.
+    pub(crate) offsets: Vec<usize>,
+    /// The first row time that each covers.
+    pub(crate) from: Vec<i64>,
+}
+
+impl Default for Panes {
+    fn default() -> Self {
+        Self { cells: Vec::new(), offsets: vec![0], from: Vec::new() }
+    }
+}
+
+impl Panes {
+    pub(crate) fn len(&self) -> usize {
+        self.from.len()
+    }
+
+    /// Makes a pane of the cells that were added since the last.
+    #[inline]
+    pub(crate) fn close(&mut self, from: i64) {
+        self.offsets.push(self.cells.len());
+        self.from.push(from);
+    }
+}
+
+/// Output rows, and the windows that their values come from. Without fill they are the same.
+#[derive(Default)]
+pub(crate) struct Sheet {
+    pub(crate) keys: Vec<u32>,
+    pub(super) starts: Vec<i64>,
+    pub(super) ends: Vec<i64>,
+    pub(crate) firings: Vec<Firing>,
+    /// By row, with fill.
+    pub(super) sources: Vec<Source>,
+    /// Runs of panes, neither end of which ever moves back.
+    windows: Vec<Range<usize>>,
+    /// By window, with fill or tails.
+    pub(super) bounds: Vec<Bounds>,
+}
+
+impl Sheet {
+    pub(crate) fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// Adds a window to evaluate, unless a gap has just added it as a neighbour.
+    #[inline]
+    pub(crate) fn window(&mut self, plan: &Layers, bounds: &Bounds, panes: Range<usize>) -> usize {
+        if plan.gaps.is_some() {
+            let mut recent = self.windows.len().saturating_sub(2)..self.windows.len();
+            if let Some(known) =
+                recent.find(|&index| self.windows[index] == panes && self.bounds[index] == *bounds)
+            {
+                return known;
+            }
+        }
+        if plan.gaps.is_some() || !plan.metrics.tails.is_empty() {
+            self.bounds.push(*bounds);
+        }
+        self.windows.push(panes);
+        self.windows.len() - 1
+    }
+
+    /// Adds the row of a window that has rows.
+    #[inline]
+    pub(crate) fn push(&mut self, plan: &Layers, key: u32, bounds: &Bounds, panes: Range<usize>) {
+        let window = self.window(plan, bounds, panes);
+        if plan.gaps.is_some() {
+            self.sources.push(Source::Own(window));
+        }
+        self.label(key, bounds);
+    }
+
+    /// Adds the row of an empty window, between two that [`window`](Self::window) numbered.
+    pub(crate) fn push_gap(
+        &mut self,
+        key: u32,
+        bounds: &Bounds,
+        previous: Option<usize>,
+        next: Option<usize>,
+    ) {
+        self.sources.push(Source::Gap { previous, next });
+        self.label(key, bounds);
+    }
+
+    #[inline]
+    fn label(&mut self, key: u32, bounds: &Bounds) {
+        self.keys.push(key);
+        self.starts.push(bounds.start);
+        self.ends.push(bounds.end);
+    }
+
+    /// Evaluates the sheet. `keys` are the key columns of its rows.
+    pub(crate) fn into_batch(
+        mut self,
+        plan: &Layers,
+        grid: Option<&Grid>,
+        parts: &[&States],
+        panes: &Panes,
+        keys: Vec<ArrayRef>,
+    ) -> Result<RecordBatch> {
+        let mut metrics = self.evaluate(plan, grid, parts, panes)?;
+        if let Some(gaps) = &plan.gaps {
+            let filler = Filler::new(plan, &self);
+            metrics = filler.metrics(&metrics)?;
+            if gaps.markers {
+                metrics.extend(filler.markers()?);
+            }
+        }
+        let mut columns =
+            vec![plan.bounds_axis.array(self.starts)?, plan.bounds_axis.array(self.ends)?];
+        columns.extend(keys.into_iter().chain(metrics));
+        if columns.len() < plan.schema.fields().len() {
+            columns.push(Arc::new(StringArray::from_iter_values(
+                self.firings.iter().map(|firing| firing.name()),
+            )));
+        }
+        Ok(RecordBatch::try_new(Arc::clone(&plan.schema), columns)?)
+    }
+
+    /// Each metric by window. If a fill rule needs it, the last value is that of no rows.
+    fn evaluate(
+        &mut self,
+        plan: &Layers,
+        grid: Option<&Grid>,
+        parts: &[&States],
+        panes: &Panes,
+    ) -> Result<Vec<ArrayRef>> {
+        let (first, end) =
+            self.windows.first().zip(self.windows.last()).map_or((0, 0), |(a, b)| (a.start, b.end));
+        let mut windows = std::mem::take(&mut self.windows);
+        windows.iter_mut().for_each(|window| *window = window.start - first..window.end - first);
+        if plan.gaps.is_some()
+            && plan.metrics.outputs.iter().any(|output| matches!(output.fill, FillRule::Empty))
+        {
+            windows.push(end - first..end - first);
+        }
+        let one_pane_each =
+            windows.iter().enumerate().all(|(index, window)| *window == (index..index + 1));
+        let whole = Layout {
+            cells: &panes.cells,
+            offsets: &panes.offsets[first..=end],
+            windows: (!one_pane_each).then_some(&windows),
+        };
+        let mut results = Vec::new();
+        for (index, task) in plan.metrics.tasks.iter().enumerate() {
+            let tails = task
+                .source
+                .tail
+                .zip(grid)
+                .map(|(tail, grid)| self.tails(grid, tail, &panes.from[first..end], &windows));
+            let tails = tails.transpose()?;
+            let layout = Layout { windows: tails.as_deref().or(whole.windows), ..whole };
+            let accumulators: Vec<_> = parts.iter().map(|part| part.accumulator(index)).collect();
+            results.push(task.prototype.evaluate(&accumulators, layout)?);
+        }
+        Ok(plan
+            .metrics
+            .outputs
+            .iter()
+            .map(|output| Arc::clone(&results[output.task][output.result]))
+            .collect())
+    }
+
+    /// The last part of each window.
+    fn tails(
+        &self,
+        grid: &Grid,
+        tail: usize,
+        from: &[i64],
+        windows: &[Range<usize>],
+    ) -> Result<Vec<Range<usize>>> {
+        let mut tails = windows.to_vec();
+        for (window, bounds) in tails.iter_mut().zip(&self.bounds) {
+            let tail_from = grid.tail_from(bounds, tail)?;
+            window.start += from[window.clone()].partition_point(|&from| from < tail_from);
+        }
+        Ok(tails)
+    }
+}

@@ -1,0 +1,182 @@
+//! The states of all a plan's aggregates, by group. A group is some rows of one key and slice.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+
+use crate::aggregate::{Accumulator, Groups, Growth, Rows, Run};
+use crate::block::Block;
+use crate::keys::too_many;
+use crate::plan::{Layers, Task};
+use crate::tuning::vectorised;
+use crate::{Result, limits};
+
+/// The group of a row that is in no window.
+pub(crate) const NO_GROUP: u32 = u32::MAX;
+
+pub(crate) struct States {
+    accumulators: Vec<Box<dyn Accumulator>>,
+    groups: usize,
+    free: Vec<u32>,
+    /// Taken from `free` since the last update.
+    reused: Vec<u32>,
+}
+
+impl States {
+    pub(crate) fn new(plan: &Layers) -> Self {
+        let accumulators = plan.metrics.tasks.iter().map(|task| task.prototype.fresh()).collect();
+        Self { accumulators, groups: 0, free: Vec::new(), reused: Vec::new() }
+    }
+
+    pub(crate) fn accumulator(&self, task: usize) -> &dyn Accumulator {
+        self.accumulators[task].as_ref()
+    }
+
+    /// One more than the greatest group.
+    pub(crate) fn len(&self) -> usize {
+        self.groups
+    }
+
+    /// Fails unless `more` groups can be added.
+    pub(crate) fn check_room(&self, more: usize) -> Result<()> {
+        match self.groups.saturating_add(more) <= limits::GROUPS {
+            true => Ok(()),
+            false => Err(too_many("open slices of keys")),
+        }
+    }
+
+    /// Numbers groups up to `groups`, for a caller that never frees any.
+    pub(crate) fn extend_to(&mut self, groups: usize) {
+        self.groups = groups;
+    }
+
+    /// A new group. The next update or read must give it a row.
+    pub(crate) fn allocate(&mut self) -> u32 {
+        if let Some(group) = self.free.pop() {
+            self.reused.push(group);
+            return group;
+        }
+        self.groups += 1;
+        (self.groups - 1) as u32
+    }
+
+    pub(crate) fn free(&mut self, groups: &[u32]) {
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.clear(groups));
+        self.free.extend_from_slice(groups);
+    }
+
+    /// Merges each `(from, into)`. The caller frees `from`.
+    pub(crate) fn merge(&mut self, moves: &[(u32, u32)]) {
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.merge(moves));
+    }
+
+    /// Adds each row to its group. With `any_outside`, some may have [`NO_GROUP`].
+    pub(crate) fn update_each(
+        &mut self,
+        plan: &Layers,
+        block: &Block,
+        groups: &[u32],
+        any_outside: bool,
+    ) -> Result<()> {
+        if let Some(runs) = long_runs(plan, groups) {
+            return self.update(plan, block, Groups::Runs(&runs), None);
+        }
+        let inside = any_outside.then(|| {
+            BooleanBuffer::collect_bool(groups.len(), |row| groups[row] != NO_GROUP).into()
+        });
+        self.update(plan, block, Groups::Each(groups), inside)
+    }
+
+    pub(crate) fn update_runs(&mut self, plan: &Layers, block: &Block, runs: &[Run]) -> Result<()> {
+        self.update(plan, block, Groups::Runs(runs), None)
+    }
+
+    fn update(
+        &mut self,
+        plan: &Layers,
+        block: &Block,
+        groups: Groups<'_>,
+        inside: Option<NullBuffer>,
+    ) -> Result<()> {
+        let growth = Growth { groups: self.groups, reused: &self.reused };
+        for (accumulator, task) in self.accumulators.iter_mut().zip(&plan.metrics.tasks) {
+            let column = |&place: &usize| block.values[place].clone();
+            let args: Vec<ArrayRef> = task.source.args.iter().map(column).collect();
+            let order_by: Vec<ArrayRef> =
+                task.source.order_by.iter().map(|(place, _)| column(place)).collect();
+            let counted = counted_rows(task, block, &args);
+            let mask = NullBuffer::union(counted.as_ref(), inside.as_ref());
+            let rows = Rows {
+                args: &args,
+                order_by: &order_by,
+                times: &block.times,
+                positions: &block.positions,
+                sorted: block.extent.ascending && block.positions_ascend,
+                groups,
+                mask: mask.as_ref(),
+                level: plan.tuning.level,
+            };
+            accumulator.update(&rows, growth, counted.is_some())?;
+        }
+        self.reused.clear();
+        Ok(())
+    }
+
+    pub(crate) fn write(&self, groups: &[u32], out: &mut Vec<u8>) -> Result<()> {
+        self.accumulators.iter().try_for_each(|accumulator| accumulator.write(groups, out))
+    }
+
+    /// Merges what [`write`](Self::write) stored into `groups`.
+    pub(crate) fn read(&mut self, groups: &[u32], bytes: &mut &[u8]) -> Result<()> {
+        let growth = Growth { groups: self.groups, reused: &self.reused };
+        self.accumulators
+            .iter_mut()
+            .try_for_each(|accumulator| accumulator.read(groups, growth, bytes))?;
+        self.reused.clear();
+        Ok(())
+    }
+
+    pub(crate) fn memory_size(&self) -> usize {
+        self.accumulators.iter().map(|accumulator| accumulator.memory_size()).sum::<usize>()
+            + size_of_val(&self.free[..])
+    }
+}
+
+/// The rows that pass a task's filter and have its arguments, unless all do.
+fn counted_rows(task: &Task, block: &Block, args: &[ArrayRef]) -> Option<NullBuffer> {
+    let filter = task.source.filter.map(|place| block.values[place].as_boolean());
+    let passed = filter
+        .into_iter()
+        .flat_map(|filter| [Some(filter.values().clone().into()), filter.nulls().cloned()]);
+    let present = args.iter().filter(|_| task.prototype.skips_nulls()).map(Array::logical_nulls);
+    let counted =
+        passed.chain(present).fold(None, |all, one| NullBuffer::union(all.as_ref(), one.as_ref()));
+    counted.filter(|counted| counted.null_count() > 0)
+}
+
+/// The runs of one group, if they are long enough to reduce in lanes.
+fn long_runs(plan: &Layers, groups: &[u32]) -> Option<Vec<Run>> {
+    #[inline(always)]
+    fn changes(groups: &[u32]) -> u32 {
+        let mut changes = 0;
+        for (before, group) in groups.iter().zip(&groups[1..]) {
+            changes += u32::from(before != group);
+        }
+        changes
+    }
+    let are_long = |groups: &[u32]| {
+        !groups.is_empty()
+            && (vectorised!(plan.tuning.level, changes(groups)) as usize + 1) * plan.tuning.run_rows
+                <= groups.len()
+    };
+    // Interleaved keys show at once, so most blocks are not read to the end.
+    if !are_long(&groups[..groups.len().min(16 * plan.tuning.run_rows)]) || !are_long(groups) {
+        return None;
+    }
+    let mut end = 0;
+    let run = |same: &[u32]| {
+        end += same.len();
+        (same[0] != NO_GROUP).then(|| Run { rows: end - same.len()..end, group: same[0] })
+    };
+    Some(groups.chunk_by(|a, b| a == b).filter_map(run).collect())
+}

@@ -1,0 +1,108 @@
+//! Numeric arrays as the few types that arithmetic is written for.
+
+use arrow_array::ArrayRef;
+use arrow_buffer::ScalarBuffer;
+use arrow_schema::DataType;
+use fearless_simd::Level;
+
+use super::{native, words};
+use crate::Result;
+use crate::error::invalid;
+use crate::tuning::{map_slice, vectorised};
+
+/// How a numeric type is held without loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Number {
+    /// By [`integers`]. Decimals are unscaled.
+    Integer,
+    /// By [`wide_integers`]. Decimals are unscaled.
+    Wide,
+    /// By [`floats`].
+    Float,
+}
+
+impl Number {
+    /// Fails, in the name of `function`, if the type is not numeric.
+    pub(crate) fn of(function: &str, data_type: &DataType) -> Result<Self> {
+        use DataType::{Boolean, Decimal32, Decimal64, Decimal128, Null, UInt64};
+        match data_type {
+            UInt64 | Decimal128(..) => Ok(Self::Wide),
+            Null | Boolean | Decimal32(..) | Decimal64(..) => Ok(Self::Integer),
+            other if other.is_integer() => Ok(Self::Integer),
+            other if other.is_floating() => Ok(Self::Float),
+            other => Err(invalid!(
+                "{function} takes integers, floats and decimals of up to 38 digits, not {}; cast the argument to DOUBLE",
+                describe(other)
+            )),
+        }
+    }
+}
+
+/// A type in words that do not depend on the host's layout of it.
+fn describe(data_type: &DataType) -> String {
+    match data_type {
+        text if text.is_string() => "strings".to_owned(),
+        DataType::Timestamp(..) => "timestamps".to_owned(),
+        DataType::Time32(_) | DataType::Time64(_) => "times".to_owned(),
+        DataType::Date32 | DataType::Date64 => "dates".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+/// The scale of a decimal type.
+pub(crate) fn scale(data_type: &DataType) -> Option<i8> {
+    use DataType::{Decimal32, Decimal64, Decimal128};
+    match *data_type {
+        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) => Some(scale),
+        _ => None,
+    }
+}
+
+/// What an unscaled value of this type is divided by to give the number.
+pub(crate) fn divisor(data_type: &DataType) -> f64 {
+    10_f64.powi(scale(data_type).unwrap_or(0).into())
+}
+
+/// The values of a [`Number::Integer`] array.
+pub(crate) fn integers(array: &ArrayRef, level: Level) -> ScalarBuffer<i64> {
+    words::integers(array, level)
+}
+
+/// The values of a [`Number::Wide`] array.
+pub(crate) fn wide_integers(array: &ArrayRef) -> ScalarBuffer<i128> {
+    match array.data_type() {
+        DataType::UInt64 => map_slice(&native::<u64>(array), i128::from).into(),
+        _ => native(array),
+    }
+}
+
+/// The nearest float. Converting an `i128` is a library call, and most fit an `i64`.
+#[inline(always)]
+pub(crate) fn wide_to_float(value: i128) -> f64 {
+    #[cold]
+    #[inline(never)]
+    fn beyond_i64(value: i128) -> f64 {
+        value as f64
+    }
+    i64::try_from(value).map_or_else(|_| beyond_i64(value), |narrow| narrow as f64)
+}
+
+/// The values of any numeric array as floats. Decimals stay unscaled, which keeps them whole:
+/// divide the result by [`divisor`].
+pub(crate) fn floats(array: &ArrayRef, level: Level) -> ScalarBuffer<f64> {
+    match array.data_type() {
+        DataType::Float64 => native(array),
+        DataType::Float32 => map_slice(&native::<f32>(array), f64::from).into(),
+        DataType::Float16 => {
+            use arrow_array::{cast::AsArray, types::Float16Type};
+            array.as_primitive::<Float16Type>().values().iter().map(|v| v.to_f64()).collect()
+        }
+        DataType::UInt64 | DataType::Decimal128(..) => {
+            map_slice(&wide_integers(array), wide_to_float).into()
+        }
+        _ => {
+            let values = integers(array, level);
+            vectorised!(level, map_slice(&values, |v| v as f64)).into()
+        }
+    }
+}
