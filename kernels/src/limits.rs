@@ -24,14 +24,14 @@ pub const EMPTY_WINDOWS_PER_QUERY: u64 = 2_000_000_000;
 /// The most windows without new rows that one move of a stream's watermark gives, over all keys.
 pub const EMPTY_WINDOWS_PER_JUMP: u64 = 100_000_000;
 
-/// The most entries in `metrics`, and the most aggregates in them.
-pub const MAX_METRICS: usize = 1000;
+/// The most entries, and the most distinct aggregates, in the `metrics` of one SQL call.
+pub const METRICS: usize = 1000;
 
-/// The most bytes of SQL that `metrics` may expand to, where entries use earlier ones.
-pub const MAX_METRICS_TEXT: usize = 1 << 20;
+/// The most bytes of `metrics`, once each use of an earlier metric's name is written out.
+pub const METRICS_BYTES: usize = 1 << 20;
 
-/// The deepest nesting of brackets in an expression.
-pub const MAX_EXPRESSION_DEPTH: usize = 32;
+/// How deeply brackets may nest in the SQL text of an argument.
+pub const EXPRESSION_DEPTH: usize = 64;
 
-/// The most operators in one chain of an expression.
-pub const MAX_OPERATORS: usize = 200;
+/// The most operators in a chain in one SQL expression. Hosts recurse once for each.
+pub const OPERATORS: usize = 500;

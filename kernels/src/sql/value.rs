@@ -5,9 +5,8 @@ use std::fmt;
 use super::message::abridged;
 use super::syntax::{Kind, Token, print, quote_text, split};
 use crate::error::invalid;
+use crate::time::DAY;
 use crate::{Duration, Error, Literal, Moment, Result};
-
-const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 /// A constant argument, in a form that does not depend on the host.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +41,7 @@ impl Value {
         match *self {
             Self::Integer(ticks) => Ok(Duration::Integer(ticks)),
             Self::Interval { months, days, nanos } => {
-                let nanos = nanos.saturating_add(i128::from(days) * NANOS_PER_DAY);
+                let nanos = nanos.saturating_add(i128::from(days) * DAY);
                 Ok(Duration::Interval { months, nanos })
             }
             Self::Text(ref text) => text.parse().map_err(|error| invalid!("{what}: {error}")),
@@ -144,7 +143,10 @@ impl Value {
             }
             [interval, rest @ ..] if interval.is("interval") => interval_text(rest).map(Self::Text),
             [minus, interval, rest @ ..] if minus.is("-") && interval.is("interval") => {
-                interval_text(rest).map(|text| Self::Text(format!("{text} ago")))
+                match interval_text(rest)?.parse().ok()? {
+ Duration::Integer(ticks) => ticks.checked_neg().map(Self::Integer),
+ Duration::Interval { months, nanos } => Some(Self::Interval { months: months.checked_neg()?, days: 0, nanos: nanos.checked_neg()? }),
+ }
             }
             [name, rest @ .., Token { kind: Kind::Text(text), .. }]
                 if name.is_any(&["date", "time", "timestamp", "timestamptz", "datetime"])

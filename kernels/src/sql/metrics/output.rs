@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::fill::{Rule, Rules};
-use super::{Aggregate, Resolver, Selected};
+use super::{Aggregate, BOUNDS, Resolver, Selected};
 use crate::sql::columns::Names;
 use crate::sql::syntax::{Token, Use, print, quote_name, quote_text, rewrite};
 use crate::sql::{Column, Value};
@@ -134,10 +134,18 @@ impl<'a> Writer<'a> {
         Ok(format!("CASE WHEN NOT {filled} THEN {own} {otherwise}END"))
     }
 
-    /// The expression over aggregates that the kernel fills by `fill`.
+    /// The expression over aggregates that the kernel fills by `fill`, and their window's bounds.
     fn evaluated(&mut self, expression: &[Token], fill: &Fill) -> Result<String> {
+        let bounds = match fill {
+            Fill::Previous => [Filling::PREVIOUS_START, Filling::PREVIOUS_END],
+            Fill::Next => [Filling::NEXT_START, Filling::NEXT_END],
+            _ => BOUNDS,
+        };
         let tokens = rewrite(expression, &mut |used| {
             let Use::Column(column) = used else { return Ok(None) };
+            if let Some(bound) = BOUNDS.iter().position(|&name| column.identifier() == Some(name)) {
+                return Ok(Some(Token::name(bounds[bound])));
+            }
             Ok(self.aggregate(column).map(|aggregate| Token::name(&self.variant(aggregate, fill))))
         })?;
         Ok(print(&tokens))

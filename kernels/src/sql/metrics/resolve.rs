@@ -6,7 +6,7 @@ use super::builtin::{self, Contents};
 use super::{Aggregate, BOUNDS, Selected};
 use crate::aggregate::{Signature, signatures};
 use crate::error::invalid;
-use crate::limits::{MAX_METRICS, MAX_METRICS_TEXT};
+use crate::limits::{METRICS, METRICS_BYTES};
 use crate::sql::columns::Inputs;
 use crate::sql::message::{abridged, code, suggestion};
 use crate::sql::syntax::{CallSite, Item, Token, Use, check_size, print, rewrite};
@@ -142,10 +142,10 @@ impl<'a> Resolver<'a> {
     /// Counts text against its limit. Metrics that reuse earlier ones can double it at each step.
     fn spend(&mut self, tokens: &[Token]) -> Result<()> {
         self.text_length += print(tokens).len();
-        if self.text_length > MAX_METRICS_TEXT {
+        if self.text_length > METRICS_BYTES {
             return Err(Error::Limit(format!(
                 "with earlier metrics written out where their names are used, metrics is longer than \
-                 {MAX_METRICS_TEXT} bytes, which is the limit. Compute some from the result"
+                 {METRICS_BYTES} bytes, which is the limit. Compute some from the result"
             )));
         }
         Ok(())
@@ -260,9 +260,9 @@ impl<'a> Resolver<'a> {
 }
 
 fn check_count(count: usize) -> Result<()> {
-    if count > MAX_METRICS {
+    if count > METRICS {
         return Err(Error::Limit(format!(
-            "metrics has more than {MAX_METRICS} entries or aggregates, which is the limit. Split \
+            "metrics has more than {METRICS} entries or aggregates, which is the limit. Split \
              the call in two"
         )));
     }

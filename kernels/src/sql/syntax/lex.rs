@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token as Lexeme, Tokenizer};
 
 use super::token::{Kind, Token, closing, print, quote_text, split};
 use crate::error::invalid;
-use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_OPERATORS};
+use crate::limits::{EXPRESSION_DEPTH, OPERATORS};
 use crate::sql::message::shown;
 use crate::{Error, Result};
 
@@ -60,7 +60,7 @@ pub fn lex(what: &str, text: &str) -> Result<Vec<Token>> {
                 continue;
             }
             Lexeme::LParen | Lexeme::LBracket | Lexeme::LBrace => {
-                if outer.len() == MAX_EXPRESSION_DEPTH {
+                if outer.len() == EXPRESSION_DEPTH {
                     return Err(too_deep(what));
                 }
                 outer.push((bracket(&lexeme), spaced, std::mem::take(&mut tokens)));
@@ -131,9 +131,9 @@ pub fn one_expression(what: &str, text: &str, example: &str) -> Result<Vec<Token
 
 /// Refuses an expression that could overflow a host's stack, and gives its length as text.
 pub fn check_size(what: &str, expression: &[Token]) -> Result<usize> {
-    if longest_chain(what, expression, 0)? > MAX_OPERATORS {
+    if longest_chain(what, expression, 0)? > OPERATORS {
         return Err(Error::Limit(format!(
-            "an expression in {what} chains more than {MAX_OPERATORS} operators, which is the \
+            "an expression in {what} chains more than {OPERATORS} operators, which is the \
              limit. Compute part of it in the input query"
         )));
     }
@@ -142,7 +142,7 @@ pub fn check_size(what: &str, expression: &[Token]) -> Result<usize> {
 
 /// An upper bound on the height of the expression's syntax tree.
 fn longest_chain(what: &str, tokens: &[Token], depth: usize) -> Result<usize> {
-    if depth > MAX_EXPRESSION_DEPTH {
+    if depth > EXPRESSION_DEPTH {
         return Err(too_deep(what));
     }
     let mut longest = 0;
@@ -163,7 +163,7 @@ fn longest_chain(what: &str, tokens: &[Token], depth: usize) -> Result<usize> {
 
 fn too_deep(what: &str) -> Error {
     Error::Limit(format!(
-        "{what} nests brackets more than {MAX_EXPRESSION_DEPTH} deep, which is the limit. Compute \
+        "{what} nests brackets more than {EXPRESSION_DEPTH} deep, which is the limit. Compute \
          part of it in a view"
     ))
 }

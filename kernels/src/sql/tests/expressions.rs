@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_METRICS, MAX_OPERATORS};
+use crate::limits::{EXPRESSION_DEPTH, METRICS, OPERATORS};
 use crate::sql::syntax::{Use, lex, print, rewrite};
 
 fn filtering(condition: &str) -> String {
@@ -67,15 +67,15 @@ fn text_stays_text() {
 #[test]
 fn limits_are_named() {
     let nested = |depth| format!("{}a{}", "(".repeat(depth), ")".repeat(depth));
-    plan(DUCKDB, &filtering(&nested(MAX_EXPRESSION_DEPTH))).unwrap();
-    refused(&filtering(&nested(MAX_EXPRESSION_DEPTH + 1)), "deep, which is the limit");
-    plan(DUCKDB, &filtering(&"a + ".repeat(MAX_OPERATORS))).unwrap();
-    refused(&filtering(&"a + ".repeat(MAX_OPERATORS + 1)), "operators, which is the limit");
-    plan(DUCKDB, &filtering(&format!("a IN ({})", "-1, ".repeat(10 * MAX_OPERATORS)))).unwrap();
+    plan(DUCKDB, &filtering(&nested(EXPRESSION_DEPTH))).unwrap();
+    refused(&filtering(&nested(EXPRESSION_DEPTH + 1)), "deep, which is the limit");
+    plan(DUCKDB, &filtering(&"a + ".repeat(OPERATORS))).unwrap();
+    refused(&filtering(&"a + ".repeat(OPERATORS + 1)), "operators, which is the limit");
+    plan(DUCKDB, &filtering(&format!("a IN ({})", "-1, ".repeat(10 * OPERATORS)))).unwrap();
 
     let many = |count| (0..count).map(|n| format!("max(c{n}),")).collect::<String>();
-    plan(DUCKDB, &selecting(&many(MAX_METRICS))).unwrap();
-    refused(&selecting(&many(MAX_METRICS + 1)), "aggregates, which is the limit");
+    plan(DUCKDB, &selecting(&many(METRICS))).unwrap();
+    refused(&selecting(&many(METRICS + 1)), "aggregates, which is the limit");
     let doubling: String = (0..60).map(|n| format!(", m{n} + m{n} AS m{}", n + 1)).collect();
     refused(&selecting(&format!("max(v) AS m0{doubling}")), "bytes, which is the limit");
 }

@@ -62,6 +62,10 @@ fn a_rule_applies_to_an_expressions_final_value() {
         first_metric(metric, "'prev'"),
         "CASE WHEN NOT filled OR has_previous THEN Previous(v) + 1 END"
     );
+    assert_eq!(
+        first_metric("max(v) - window_start", "'prev'"),
+        "CASE WHEN NOT filled OR has_previous THEN Previous(v) - previous_start END"
+    );
     let [from, to] = ["Previous", "Next"].map(|fill| format!("CAST({fill}(v) + 1 AS DOUBLE)"));
     assert_eq!(
         first_metric(metric, "'linear'"),
