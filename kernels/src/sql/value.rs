@@ -144,9 +144,13 @@ impl Value {
             [interval, rest @ ..] if interval.is("interval") => interval_text(rest).map(Self::Text),
             [minus, interval, rest @ ..] if minus.is("-") && interval.is("interval") => {
                 match interval_text(rest)?.parse().ok()? {
- Duration::Integer(ticks) => ticks.checked_neg().map(Self::Integer),
- Duration::Interval { months, nanos } => Some(Self::Interval { months: months.checked_neg()?, days: 0, nanos: nanos.checked_neg()? }),
- }
+                    Duration::Integer(ticks) => ticks.checked_neg().map(Self::Integer),
+                    Duration::Interval { months, nanos } => Some(Self::Interval {
+                        months: months.checked_neg()?,
+                        days: 0,
+                        nanos: nanos.checked_neg()?,
+                    }),
+                }
             }
             [name, rest @ .., Token { kind: Kind::Text(text), .. }]
                 if name.is_any(&["date", "time", "timestamp", "timestamptz", "datetime"])

@@ -17,4 +17,4 @@ pub(crate) use zone::{FAR, Span, Zone};
 const SECOND: i128 = 1_000_000_000;
 const MINUTE: i128 = 60 * SECOND;
 const HOUR: i128 = 60 * MINUTE;
-const DAY: i128 = 24 * HOUR;
+pub(crate) const DAY: i128 = 24 * HOUR;
