@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV := target/venv
 EXTENSION := target/transom.duckdb_extension
+LIBRARY := target/release/libtransom_duckdb.$(if $(filter Darwin,$(shell uname)),dylib,so)
 DUCKDB := $(VENV)/bin/duckdb -unsigned -cmd "LOAD '$(EXTENSION)'"
 
 # DataFusion is most of a clean build, so the crates that need it are only ever built in release.
@@ -21,6 +22,11 @@ demo: extension $(VENV)/cli.installed
 # Opens the DuckDB CLI with the extension loaded.
 duckdb: extension $(VENV)/cli.installed
 	$(DUCKDB)
+
+# Builds target/transom.duckdb_extension.
+extension:
+	cargo build --locked --release -p transom-duckdb
+	$(PYTHON) duckdb-ext/pack.py $(LIBRARY) $(EXTENSION)
 
 # Builds target/release/transom.
 shell:

@@ -1,0 +1,91 @@
+//! Keeps DuckDB's dictionary compression of string keys, so that the kernels look up each distinct
+//! key once per row group rather than once per row.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, DictionaryArray, UInt32Array};
+use arrow_buffer::ScalarBuffer;
+use transom::Result;
+
+use super::layout::Layout;
+use super::read::{Memory, nulls, values};
+use super::{ColumnType, strings};
+use crate::ffi::{CHUNK_ROWS, Vector, View};
+
+/// Comparing a larger dictionary costs a chunk more than looking up its rows.
+const MAX_ENTRIES: usize = 4 * CHUNK_ROWS;
+
+/// The dictionary of a column's last chunk.
+///
+/// The API tells neither a dictionary's size nor its identity. The size is taken from the greatest
+/// index, and the identity from the bytes, which therefore must not be pointers.
+#[derive(Default)]
+pub struct DictionaryCache {
+    address: usize,
+    known: Option<Known>,
+}
+
+struct Known {
+    slots: ScalarBuffer<u128>,
+    validity: Vec<u64>,
+    /// `None` if a string is too long.
+    values: Option<ArrayRef>,
+}
+
+impl DictionaryCache {
+    /// The vector as a dictionary array, if it shares its values with the chunk before.
+    pub fn read(&mut self, of: &ColumnType, vector: Vector) -> Result<Option<ArrayRef>> {
+        let Layout::Bytes(data_type) = &of.layout else { return Ok(None) };
+        of.check(vector)?;
+        let view = vector.view()?;
+        let Some(selection) = view.selection else { return Ok(None) };
+        // A filter's selection is increasing, and its values never come again.
+        if std::mem::replace(&mut self.address, view.data.addr()) != view.data.addr()
+            || selection.is_sorted_by(|a, b| a < b)
+        {
+            return Ok(None);
+        }
+        let entries = selection.iter().fold(0, |most, &slot| most.max(slot)) as usize + 1;
+        if entries > MAX_ENTRIES {
+            return Ok(None);
+        }
+        let dictionary = View { selection: None, rows: entries, ..view };
+        // SAFETY: a vector has every slot up to the greatest that it selects. No pointer in them is
+        // followed, and the kernels only compare the entries that no row selects.
+        let known = unsafe {
+            match self.known.take() {
+                Some(known) if known.holds(&dictionary) => known,
+                _ => {
+                    let slots = values::<u128>(&dictionary, Memory::Owned);
+                    let values = strings::all_inline(&slots)
+                        .then(|| strings::read(slots.clone(), nulls(&dictionary), data_type));
+                    let validity = validity(&dictionary).to_vec();
+                    Known { slots, validity, values: values.transpose()? }
+                }
+            }
+        };
+        Ok(self.known.insert(known).values.clone().map(|values| {
+            let keys = UInt32Array::from(selection.to_vec());
+            // SAFETY: there is a value for the greatest key.
+            Arc::new(unsafe { DictionaryArray::new_unchecked(keys, values) }) as ArrayRef
+        }))
+    }
+}
+
+impl Known {
+    /// Whether these are the first entries of what is known.
+    unsafe fn holds(&self, dictionary: &View) -> bool {
+        let slots = unsafe { std::slice::from_raw_parts(dictionary.data, dictionary.rows * 16) };
+        let validity = unsafe { validity(dictionary) };
+        self.slots.inner().starts_with(slots)
+            && self.validity.starts_with(validity)
+            && self.validity.is_empty() == validity.is_empty()
+    }
+}
+
+unsafe fn validity<'a>(view: &View<'a>) -> &'a [u64] {
+    match view.validity.is_null() {
+        true => &[],
+        false => unsafe { std::slice::from_raw_parts(view.validity, view.rows.div_ceil(64)) },
+    }
+}

@@ -1,0 +1,126 @@
+//! Moves columns between DuckDB's vectors and Arrow arrays.
+
+mod dictionary;
+mod layout;
+mod read;
+mod strings;
+mod write;
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, LargeListArray, StructArray};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::{DataType, Field};
+pub use dictionary::DictionaryCache;
+use layout::Layout;
+pub use read::Memory;
+use transom::{Error, Result};
+
+use crate::ffi::{Context, LogicalType, Vector};
+
+/// Structs of these fields, whose names DuckDB's type supplies.
+pub fn structure(fields: Vec<ArrayRef>) -> Result<ArrayRef> {
+    let unnamed = fields.iter().map(|field| Field::new("", field.data_type().clone(), true));
+    Ok(Arc::new(StructArray::try_new(unnamed.collect(), fields, None)?))
+}
+
+/// Lists of the `elements` between neighbouring `offsets`.
+pub fn lists(elements: ArrayRef, offsets: OffsetBuffer<i64>) -> Result<ArrayRef> {
+    let field = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
+    Ok(Arc::new(LargeListArray::try_new(field, offsets, elements, None)?))
+}
+
+/// A DuckDB type, and how its values look in Arrow.
+pub struct ColumnType {
+    logical: LogicalType,
+    layout: Layout,
+}
+
+impl ColumnType {
+    /// Fails for the few types that have no Arrow form here.
+    pub fn new(logical: LogicalType) -> Result<Self> {
+        Ok(Self { layout: Layout::of(&logical)?, logical })
+    }
+
+    /// The DuckDB type for values that a kernel computes.
+    pub fn for_arrow(context: Context, data_type: &DataType) -> Result<Self> {
+        Self::new(layout::logical_type(context, data_type)?)
+    }
+
+    /// `VARCHAR`
+    pub fn text(context: Context) -> Result<Self> {
+        Self::for_arrow(context, &DataType::Utf8)
+    }
+
+    /// `BIGINT`
+    pub fn integer(context: Context) -> Result<Self> {
+        Self::for_arrow(context, &DataType::Int64)
+    }
+
+    /// DuckDB's side, to keep.
+    pub fn into_logical(self) -> LogicalType {
+        self.logical
+    }
+
+    /// DuckDB's side.
+    pub fn logical(&self) -> &LogicalType {
+        &self.logical
+    }
+
+    /// Arrow's side.
+    pub fn data_type(&self) -> DataType {
+        self.layout.data_type()
+    }
+
+    /// Whether the Arrow values are a private encoding, which a constant cannot be cast to.
+    pub fn is_encoded(&self) -> bool {
+        self.layout.is_encoded()
+    }
+
+    /// Reads an enum as its numbers, which group fastest. Only a key can be read so, or `sum` would
+    /// take them.
+    pub fn use_as_key(&mut self) {
+        if let Layout::Ordinal { width, .. } = self.layout
+            && let Some(numbers) = layout::unsigned(width)
+        {
+            self.layout = Layout::Plain(numbers);
+        }
+    }
+
+    /// A copy of the vector's values.
+    pub fn read(&self, vector: Vector) -> Result<ArrayRef> {
+        // SAFETY: the array owns its memory.
+        unsafe { self.read_as(vector, Memory::Owned) }
+    }
+
+    /// The vector's values.
+    ///
+    /// # Safety
+    /// With [`Memory::Borrowed`] the array must not be read after the callback returns.
+    pub unsafe fn read_as(&self, vector: Vector, memory: Memory) -> Result<ArrayRef> {
+        self.check(vector)?;
+        unsafe { read::read(&self.layout, vector, memory) }
+    }
+
+    /// Puts `arrays`, one after another, into a flat vector that has that many rows.
+    pub fn write(&self, arrays: &[ArrayRef], vector: Vector) -> Result<()> {
+        self.check(vector)?;
+        let mut offset = 0;
+        for array in arrays {
+            // SAFETY: the layout is the vector's.
+            unsafe { write::write(&self.layout, array.as_ref(), vector, offset)? };
+            offset += array.len();
+        }
+        Ok(())
+    }
+
+    /// Makes it safe to treat the vector's memory as `self.layout`.
+    fn check(&self, vector: Vector) -> Result<()> {
+        let found = vector.logical_type()?;
+        if found.equals(&self.logical)? {
+            return Ok(());
+        }
+        let (found, expected) = (found.to_text()?, self.logical.to_text()?);
+        Err(Error::Invalid(format!("expected a column of type {expected}, not {found}")))
+    }
+}

@@ -1,0 +1,149 @@
+//! Macros, and what all kinds of function share.
+
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+
+use sys::DUCKDB_V2_FUNCTION_PARAMETER_KIND::{
+    DUCKDB_V2_FUNCTION_PARAMETER_KIND_POSITIONAL_VARIADIC as VARIADIC,
+    DUCKDB_V2_FUNCTION_PARAMETER_KIND_STANDARD as STANDARD,
+};
+use sys::DUCKDB_V2_MACRO_FUNCTION_TYPE::{
+    DUCKDB_V2_MACRO_FUNCTION_TYPE_SCALAR, DUCKDB_V2_MACRO_FUNCTION_TYPE_TABLE,
+};
+use transom::{Error, Result};
+
+use super::{Context, LogicalType, TypeId, Value, sys};
+
+owned!(MacroBuilder(duckdb_v2_macro_function_handle, duckdb_v2_macro_function_destroy));
+
+/// The extension while it loads. Its functions go into the system catalog, never into a file.
+pub struct Extension<'a> {
+    pub(super) handle: sys::duckdb_v2_extension_handle,
+    pub(super) context: Context<'a>,
+}
+
+/// A function that is written in SQL.
+#[derive(Default)]
+pub struct Macro<'a> {
+    /// What it is called.
+    pub name: &'a str,
+    /// Its parameters, which take any type and default to NULL.
+    pub parameters: &'a [&'a str],
+    /// A query or an expression.
+    pub body: &'a str,
+    /// Whether the body is a query.
+    pub is_table: bool,
+    /// A description and an example, for `duckdb_functions()`.
+    pub help: Option<(&'a str, &'a str)>,
+}
+
+impl<'a> Extension<'a> {
+    pub(super) fn new(input: &'a sys::duckdb_v2_extension_input) -> Self {
+        Self { handle: input.extension, context: Context::new(&input.context) }
+    }
+
+    /// Registers a macro.
+    pub fn add_macro(&self, definition: &Macro) -> Result<()> {
+        let kind = match definition.is_table {
+            true => DUCKDB_V2_MACRO_FUNCTION_TYPE_TABLE,
+            false => DUCKDB_V2_MACRO_FUNCTION_TYPE_SCALAR,
+        };
+        let factory = self.context.factory()?;
+        let builder = MacroBuilder(get!(duckdb_v2_macro_function_create(factory, kind))?);
+        call!(duckdb_v2_macro_function_set_name(builder.0, &definition.name.into()))?;
+        call!(duckdb_v2_macro_function_set_body(builder.0, &definition.body.into()))?;
+        let signature = get!(duckdb_v2_macro_function_get_signature(builder.0))?;
+        self.accept_optional(signature, definition.parameters)?;
+        if let Some((description, example)) = definition.help {
+            let docs = get!(duckdb_v2_macro_function_get_docs(builder.0))?;
+            call!(duckdb_v2_function_docs_set_description(docs, &description.into()))?;
+            call!(duckdb_v2_function_docs_add_example(docs, &"".into(), &example.into()))?;
+        }
+        call!(duckdb_v2_extension_register_macro_function(self.handle, builder.0))
+    }
+
+    /// Adds parameters that take any type and default to NULL, so that the checks and messages are ours.
+    pub(super) fn accept_optional(
+        &self,
+        signature: sys::duckdb_v2_function_signature_handle,
+        names: &[&str],
+    ) -> Result<()> {
+        let text = LogicalType::simple(self.context, TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR)?;
+        let (any, null) = (self.any()?, Value::null(self.context, &text)?);
+        names.iter().try_for_each(|&name| {
+            let name = &name.into();
+            call!(duckdb_v2_function_signature_add_parameter(
+                signature, name, any.0, null.0, STANDARD
+            ))
+        })
+    }
+
+    /// Lets a function take any arguments and decide its type when it is bound. Only generated SQL
+    /// calls these functions, and they check what they get.
+    pub(super) fn accept_anything(
+        &self,
+        signature: sys::duckdb_v2_function_signature_handle,
+    ) -> Result<()> {
+        let (name, any) = (&"arguments".into(), self.any()?);
+        call!(duckdb_v2_function_signature_add_parameter(
+            signature,
+            name,
+            any.0,
+            null_mut(),
+            VARIADIC
+        ))?;
+        call!(duckdb_v2_function_signature_set_return_type(signature, any.0))
+    }
+
+    fn any(&self) -> Result<LogicalType> {
+        LogicalType::simple(self.context, TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_ANY)
+    }
+}
+
+/// The arguments of a call that is being bound.
+#[derive(Clone, Copy)]
+pub struct Arguments<'a>(sys::duckdb_v2_function_bind_info_handle, PhantomData<&'a ()>);
+
+impl<'a> Arguments<'a> {
+    pub(super) fn new(handle: &'a sys::duckdb_v2_function_bind_info_handle) -> Self {
+        Self(*handle, PhantomData)
+    }
+
+    /// How many there are.
+    pub fn count(self) -> Result<usize> {
+        let (mut fixed, mut variadic, unused) = (0, 0, null_mut());
+        call!(duckdb_v2_function_bind_get_arg_count(
+            self.0,
+            &mut fixed,
+            &mut variadic,
+            unused,
+            unused
+        ))?;
+        Ok((fixed + variadic) as usize)
+    }
+
+    /// Fails unless there are exactly `expected`.
+    pub fn expect(self, expected: usize) -> Result<()> {
+        match self.count()? {
+            count if count == expected => Ok(()),
+            count => Err(Error::Invalid(format!(
+                "this function is internal to Transom and takes {expected} arguments, not {count}"
+            ))),
+        }
+    }
+
+    /// An argument's type.
+    pub fn logical_type(self, index: usize) -> Result<LogicalType> {
+        get!(duckdb_v2_function_bind_get_arg_type(self.0, index as u64)).map(LogicalType)
+    }
+
+    /// The types of the arguments from `first` on.
+    pub fn types(self, first: usize) -> Result<Vec<LogicalType>> {
+        (first..self.count()?).map(|index| self.logical_type(index)).collect()
+    }
+
+    /// The value of a constant argument.
+    pub fn value(self, index: usize) -> Result<Value> {
+        get!(duckdb_v2_function_bind_get_arg_value(self.0, index as u64)).map(Value)
+    }
+}

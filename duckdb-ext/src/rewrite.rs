@@ -1,0 +1,123 @@
+//! Writes the query that a call stands for.
+
+use transom::WindowKind;
+use transom::sql::{Call, HostAggregate, Route, quote_name, quote_text};
+
+use crate::kernel::{self, ROWS};
+use crate::position;
+
+/// The input's columns as one struct.
+pub const WHOLE_ROW: &str = "struct_pack(*COLUMNS(*)) AS __transom_row";
+
+/// All columns but those that the row form replaces.
+const NOT_BOUNDS: &str = "COLUMNS(lambda c: lower(c) NOT IN ('window_start', 'window_end'))";
+
+/// The query for `call`, whose canonical text is `text`.
+pub fn query(call: &Call, text: &str) -> String {
+    let text = quote_text(text);
+    if call.route == Route::Assign {
+        return assign(call, &text);
+    }
+    let mut extra = Vec::new();
+    if call.route != Route::Aggregate {
+        extra.push(WHOLE_ROW);
+    }
+    let position = if call.route != Route::Aggregate || call.query.uses_order() {
+        extra.push(position::SELECT);
+        position::COLUMN
+    } else {
+        "NULL"
+    };
+    let rows = rows(call, &call.input.sql(), &extra);
+    let windows = |rows: &str| {
+        let columns = arguments(call);
+        format!(
+            "(SELECT unnest(w) FROM (SELECT transom_read(windows, lane) AS w FROM transom_lanes(), \
+             (SELECT transom_windows({text}, {position}, {columns}) AS windows FROM {rows})) \
+             WHERE w IS NOT NULL)"
+        )
+    };
+    if call.route == Route::Late {
+        return format!(
+            "WITH __transom_input AS MATERIALIZED {rows} SELECT unnest(__transom_row) \
+             FROM __transom_input WHERE {position} IN {}",
+            windows("__transom_input")
+        );
+    }
+    finish(call, &windows(&rows))
+}
+
+/// The expressions that the kernel reads, and then `extra`, over the rows of `input` that count.
+pub fn rows(call: &Call, input: &str, extra: &[&str]) -> String {
+    let before = call.before.iter().enumerate();
+    let before = before.map(|(index, column)| format!("({}) AS __transom_{index}", column.sql));
+    let list: Vec<_> = before.chain(extra.iter().map(|&entry| entry.to_owned())).collect();
+    format!("(SELECT {} FROM {input}{})", list.join(", "), filter(call))
+}
+
+fn filter(call: &Call) -> String {
+    call.filter.as_ref().map_or(String::new(), |condition| format!(" WHERE ({condition})"))
+}
+
+/// The arguments over [`rows`] that a [`Kernel`](kernel::Kernel) is bound to.
+pub fn arguments(call: &Call) -> String {
+    let mut list: Vec<_> =
+        (0..call.before.len()).map(|index| format!("__transom_{index}")).collect();
+    let compared = kernel::compared_columns(call).into_iter();
+    list.extend(compared.map(|index| format!("transom_collate(__transom_{index})")));
+    if call.route == Route::Collect {
+        list.push("__transom_row".to_owned());
+    }
+    list.join(", ")
+}
+
+/// The call's result, from a relation of the kernel's output.
+pub fn finish(call: &Call, windows: &str) -> String {
+    if call.route == Route::Collect {
+        return with_bounds(&format!(
+            "SELECT unnest(r.f0), __transom_window FROM (SELECT unnest({ROWS}) AS r, \
+             {{'window_start': window_start, 'window_end': window_end}} AS __transom_window \
+             FROM {windows})"
+        ));
+    }
+    let list =
+        call.after.iter().map(|column| format!("{} AS {}", column.sql, quote_name(&column.name)));
+    let list = list.collect::<Vec<_>>().join(", ");
+    if call.host_aggregates.is_empty() {
+        return format!("SELECT {list} FROM {windows}");
+    }
+    let aggregates: String = call.host_aggregates.iter().map(host_aggregate).collect();
+    format!("SELECT {list} FROM (SELECT *{aggregates} FROM {windows})")
+}
+
+/// Runs one of DuckDB's aggregates over the rows that the kernel collected for a window.
+fn host_aggregate(aggregate: &HostAggregate) -> String {
+    let columns = aggregate.columns.iter().map(|column| quote_name(column));
+    format!(
+        ", (SELECT {} FROM (SELECT unnest({}, max_depth := 2)) AS __transom_rows({}) GROUP BY ()) AS {}",
+        aggregate.sql,
+        quote_name(&aggregate.rows),
+        columns.collect::<Vec<_>>().join(", "),
+        quote_name(&aggregate.name)
+    )
+}
+
+fn assign(call: &Call, text: &str) -> String {
+    let (time, input) = (&call.before[0].sql, call.input.sql());
+    let window = match call.query.window.kind {
+        WindowKind::Tumble { .. } | WindowKind::Cut { .. } => {
+            format!("transom_window({text}, {time})")
+        }
+        _ => format!("unnest(transom_window_list({text}, {time}))"),
+    };
+    let rows = format!("SELECT *, {window} AS __transom_window FROM {input}{}", filter(call));
+    with_bounds(&rows) + " WHERE __transom_window IS NOT NULL"
+}
+
+/// The row form's columns, from the input's and the struct `__transom_window`.
+fn with_bounds(rows: &str) -> String {
+    format!(
+        "SELECT * EXCLUDE (__transom_window), unnest(__transom_window) \
+         FROM (SELECT {NOT_BOUNDS} FROM ({rows}))"
+    )
+}

@@ -1,0 +1,130 @@
+//! The aggregate that takes a call's whole input.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use transom::{Aggregator, Error, Position, Result};
+
+use crate::bridge::{ColumnType, Memory};
+use crate::call;
+use crate::drain::Finished;
+use crate::ffi::{AggregateFunction, Arguments, Context, Extension, LogicalType, Vector};
+use crate::handle::Handle;
+use crate::kernel::{Kernel, Reader};
+use crate::memory::{Budget, Pool, Reservation};
+
+pub fn register(extension: &Extension, pool: &Pool) -> Result<()> {
+    extension.add_aggregate("transom_windows", Windows(pool.clone()))
+}
+
+/// `transom_windows(call, position, columns...)`: a reference to the windows, for [`crate::drain`].
+struct Windows(Pool);
+
+struct Bound {
+    kernel: Arc<Kernel>,
+    /// The positions' type, unless the call needs none and passes NULL.
+    positions: Option<ColumnType>,
+    reference: ColumnType,
+    budget: Budget,
+    threads: usize,
+}
+
+#[derive(Default)]
+struct State {
+    parts: Vec<Part>,
+    finished: Option<Handle<Finished>>,
+}
+
+/// One thread's share.
+struct Part {
+    aggregator: Aggregator,
+    reader: Reader,
+    reservation: Reservation,
+}
+
+impl AggregateFunction for Windows {
+    type Bound = Bound;
+    type State = State;
+
+    fn bind(&self, arguments: Arguments, context: Context) -> Result<(Bound, LogicalType)> {
+        let call = call::parse(&arguments.value(0)?)?;
+        let kernel =
+            Kernel::new(&call, &arguments.types(2)?, context, || call::session_zone(context))?;
+        let integer = ColumnType::integer(context)?;
+        let fields = [("id", integer.logical()), ("windows", kernel.output.logical())];
+        let reference = LogicalType::structure(context, &fields)?;
+        let threads = context.setting("threads")?;
+        let bound = Bound {
+            kernel: Arc::new(kernel),
+            positions: arguments.logical_type(1)?.equals(integer.logical())?.then_some(integer),
+            reference: ColumnType::new(reference.copy()?)?,
+            budget: self.0.budget(context)?,
+            threads: threads
+                .parse()
+                .map_err(|_| Error::Invalid(format!("cannot use {threads} threads")))?,
+        };
+        Ok((bound, reference))
+    }
+
+    fn update(bound: &Bound, state: &mut State, arguments: &[Vector]) -> Result<()> {
+        let kernel = &bound.kernel;
+        if state.parts.is_empty() {
+            state.parts.push(Part {
+                aggregator: Aggregator::new(&kernel.plan),
+                reader: kernel.reader(),
+                reservation: bound.budget.reserve(0)?,
+            });
+        }
+        let Part { aggregator, reader, reservation } = &mut state.parts[0];
+        let batch = match kernel.plan.keeps_batches() {
+            true => kernel.copy(&arguments[2..])?,
+            // SAFETY: the plan reads nothing after `push` returns.
+            false => unsafe { kernel.borrow(reader, &arguments[2..])? },
+        };
+        if let Some(positions) = &bound.positions {
+            // SAFETY: the aggregator gets a slice, so it cannot keep them.
+            let positions = unsafe { positions.read_as(arguments[1], Memory::Borrowed)? };
+            aggregator.push_at(&batch, position(positions.as_primitive::<Int64Type>().values()))?;
+        } else {
+            aggregator.push(&batch)?;
+        }
+        reservation.resize(aggregator.memory_size())
+    }
+
+    fn combine(state: &mut State, other: State) {
+        state.parts.extend(other.parts);
+    }
+
+    fn finalize(bound: &Bound, state: &mut State, result: Vector) -> Result<()> {
+        let finished = match &mut state.finished {
+            Some(finished) => finished,
+            unfinished => {
+                unfinished.insert(Handle::new(finish(bound, std::mem::take(&mut state.parts))?))
+            }
+        };
+        finished.write_reference(&bound.reference, result)
+    }
+}
+
+fn position(positions: &[i64]) -> Position<'_> {
+    // Without an early exit the loop is vectorised.
+    let is_run =
+        positions.windows(2).fold(true, |run, pair| run & (pair[1].wrapping_sub(pair[0]) == 1));
+    match positions.first() {
+        Some(&first) if is_run => Position::From(first),
+        _ => Position::Each(positions),
+    }
+}
+
+fn finish(bound: &Bound, parts: Vec<Part>) -> Result<Finished> {
+    let (mut aggregators, reservations): (Vec<_>, Vec<_>) =
+        parts.into_iter().map(|part| (part.aggregator, part.reservation)).unzip();
+    if aggregators.is_empty() {
+        aggregators.push(Aggregator::new(&bound.kernel.plan));
+    }
+    let windows = Aggregator::combine(aggregators, bound.threads)?;
+    drop(reservations);
+    let reservation = bound.budget.reserve(windows.memory_size())?;
+    Ok(Finished { windows, kernel: bound.kernel.clone(), _reservation: reservation })
+}

@@ -1,0 +1,90 @@
+"""Memory counts against the limit and comes back however a query ends; connections do not interfere."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pytest
+from duck import one, trades
+
+
+def groups(rows, metrics="sum(range) AS s"):
+    return f"tumble('range({rows})', '0', 1, by => 'range', metrics => $${metrics}$$)"
+
+
+def test_running_out_is_an_ordinary_error(con):
+    con.execute("SET memory_limit = '20MB'")
+    with pytest.raises(duckdb.InvalidInputException, match="SET memory_limit"):
+        con.execute(f"SELECT count(*) FROM {groups(5_000_000)}").fetchall()
+    assert one(con, f"SELECT count(*) FROM {groups(50_000)}") == 50_000
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT count(*) FROM {groups(50_000)}",
+        f"FROM {groups(50_000)} LIMIT 1",
+        f"SELECT error('stop') FROM {groups(50_000)}",
+        f"FROM {groups(50_000, 'sum(CASE WHEN range < 49999 THEN 1 ELSE error($s$stop$s$) END)')}",
+    ],
+)
+def test_nothing_is_left_behind(con, query):
+    """Each run holds over a megabyte, so a leak would reach the limit."""
+    con.execute("SET memory_limit = '20MB'")
+    for _ in range(25):
+        try:
+            assert len(con.execute(query).fetchall()) == 1
+        except duckdb.InvalidInputException as error:
+            assert str(error).endswith("stop")
+
+
+def test_windows_are_computed_as_they_are_read(con):
+    con.execute("SET memory_limit = '20MB'")
+    call = "tumble('(VALUES (0), (9000000))', 'col0', 1, metrics => 'count(*)', fill => 'null')"
+    assert len(con.execute(f"FROM {call} LIMIT 5").fetchall()) == 5
+    assert one(con, f"SELECT count(*) FROM {call}") == 9_000_001
+
+
+def test_interrupt(con):
+    endless = "tumble('range(1000000000000)', '0', 1, by => 'range % 50000', metrics => 'count(*)')"
+    con.execute("SET memory_limit = '40MB'")
+    timer = threading.Timer(0.3, con.interrupt)
+    timer.start()
+    with pytest.raises(duckdb.InterruptException):
+        con.execute(f"FROM {endless}").fetchall()
+    assert one(con, f"SELECT count(*) FROM {groups(50_000)}") == 50_000
+
+
+def test_concurrent_connections(con):
+    con.execute(f"CREATE TABLE t AS {trades(0, 20_000)}")
+
+    def run(modulus):
+        cursor, condition = con.cursor(), f"volume % {modulus} = 0"
+        call = f"tumble('t', 'ts', '1s', by => 'sym', filter => '{condition}', metrics => 'sum(volume) AS v')"
+        return one(cursor, f"SELECT sum(v) FROM {call}")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(run, range(1, 41))) == [sum(range(0, 20_000, m)) for m in range(1, 41)]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "transom_sql()",
+        "transom_sql('tumble', 1)",
+        "transom_windows()",
+        "transom_windows($$tumble('t', 'ts', 1, metrics => 'first(ts)')$$)",
+        "transom_windows($$tumble('t', 'ts', 1, metrics => 'first(ts)')$$, 'x', 1)",
+        "transom_window('nonsense', 1)",
+        "transom_read({'id': 1, 'windows': {'a': 1}}, 2)",
+        "transom_read(1, 2)",
+        "transom_job('{}', 'open', NULL, 1, 2)",
+        "transom_job_try(1, 2, 3, 4)",
+        "transom_job_windows(1, {'a': 1})",
+        "(SELECT count(*) FROM transom_lanes())",
+    ],
+)
+def test_internal_functions_check_their_arguments(con, expression):
+    with pytest.raises(duckdb.InvalidInputException):
+        con.execute(f"SELECT {expression}").fetchall()
+    assert one(con, f"SELECT count(*) FROM {groups(10)}") == 10
