@@ -61,10 +61,12 @@ impl<'a> Bound<'a> {
     }
 
     pub fn required(&self, name: &str) -> Result<&'a Value> {
-        self.get(name).ok_or_else(|| {
-            let (usage, example) = (usage(self.function), self.function.example);
-            invalid!("{name} is missing or NULL in {usage}. For example: {example}")
-        })
+        self.get(name).ok_or_else(|| self.missing(name))
+    }
+
+    pub fn missing(&self, name: &str) -> Error {
+        let (usage, example) = (usage(self.function), self.function.example);
+        invalid!("{name} is missing or NULL in {usage}. For example: {example}")
     }
 
     pub fn duration(&self, name: &str) -> Result<Option<Duration>> {

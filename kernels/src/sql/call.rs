@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::bound::Bound;
 use super::columns::Inputs;
 use super::message::abridged;
-use super::metrics::{self, BOUNDS, Output, Resolver, refuse_aggregates};
+use super::metrics::{self, BOUNDS, Output, Resolver, check_per_row};
 use super::syntax::{Item, Token, expressions, one_expression, print, quote_name, sole_column};
 use super::{Arguments, Column, Dialect, Host, HostAggregate, Input, Value, options};
 use crate::error::invalid;
@@ -103,7 +103,7 @@ impl Call {
             host_aggregates: output.host_aggregates,
             after,
             arrival_time,
-            idle_timeout: bound.duration("idle_timeout")?,
+            idle_timeout: options::idle_timeout(&bound)?,
         })
     }
 
@@ -127,9 +127,11 @@ fn has_firing(query: &Query) -> bool {
 
 /// The time's column, and whether it is the time of arrival.
 fn time(bound: &Bound, host: Host, inputs: &mut Inputs) -> Result<(Option<String>, bool)> {
-    if bound.function.name == "count_window" && bound.get("time").is_none_or(|time| time.is("null"))
-    {
-        return Ok((None, false));
+    let is_null = bound.get("time").is_none_or(|time| time.is("null"));
+    match bound.function.name {
+        "count_window" if is_null => return Ok((None, false)),
+        _ if is_null => return Err(bound.missing("time")),
+        _ => {}
     }
     let example = "'ts' or 'day + clock'";
     let text =
@@ -139,7 +141,7 @@ fn time(bound: &Bound, host: Host, inputs: &mut Inputs) -> Result<(Option<String
     {
         return Ok((Some(inputs.push("proctime()", "now()".to_owned())), true));
     }
-    refuse_aggregates("time", &expression, host)?;
+    check_per_row("time", &expression, host)?;
     Ok((Some(inputs.column(&expression)), false))
 }
 
@@ -147,7 +149,7 @@ fn filter(value: &Value, host: Host) -> Result<String> {
     let example = "'price > 0'";
     let text = value.text("filter", &format!("a string of SQL, such as {example}"))?;
     let expression = one_expression("filter", text, example)?;
-    refuse_aggregates("filter", &expression, host)?;
+    check_per_row("filter", &expression, host)?;
     Ok(print(&expression))
 }
 
@@ -211,7 +213,7 @@ fn keys(bound: &Bound, host: Host, inputs: &mut Inputs) -> Result<Keys> {
         {
             return Err(invalid!("by takes columns or expressions, such as 'sym', not `{name}`"));
         }
-        refuse_aggregates("by", expression, host)?;
+        check_per_row("by", expression, host)?;
         let mut column = inputs.column(expression);
         if BOUNDS.iter().chain(&[FIRING]).any(|taken| taken.eq_ignore_ascii_case(&column)) {
             column = inputs.separate_column(expression);

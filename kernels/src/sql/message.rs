@@ -25,7 +25,7 @@ pub fn code(tokens: &[Token]) -> String {
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = abridged(typed).to_lowercase();
-    let allowed = typed.chars().count().div_ceil(4);
+    let allowed = (typed.chars().count() + 1) / 3;
     let distance = |name: &str| strsim::osa_distance(&typed, &name.to_lowercase());
     let best = candidates.into_iter().min_by_key(|name| distance(name))?;
     (distance(best) <= allowed).then_some(best)

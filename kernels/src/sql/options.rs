@@ -150,3 +150,12 @@ pub fn event_time(bound: &Bound) -> Result<EventTime> {
         key_ttl: bound.duration("key_ttl")?,
     })
 }
+
+/// Checked here because no kernel sees it.
+pub fn idle_timeout(bound: &Bound) -> Result<Option<Duration>> {
+    let checked = |value: &Value| match value.duration("idle_timeout")? {
+        timeout @ Duration::Interval { months: 0, nanos: 1.. } => Ok(timeout),
+        _ => Err(value.mismatch("idle_timeout", "a positive elapsed time, such as '1 minute'")),
+    };
+    bound.get("idle_timeout").map(checked).transpose()
+}

@@ -14,6 +14,8 @@ const INTERNAL: &[&str] = &["collect", "count_distinct"];
 const SKIPPING: &[&str] = &["firstNot", "lastNot", "ifirstNot", "ilastNot"];
 /// Aggregates that a host may have with one more argument, to give a list of the top n.
 const TOP_N: &[&str] = &["min", "max", "arg_min", "arg_max"];
+/// Aggregates whose result an `ORDER BY` would change, although their kernels take none.
+const ORDER_SENSITIVE: &[&str] = &["arg_min", "arg_max", "imin", "imax", "ifirstNot", "ilastNot"];
 /// Names that mean something else in DuckDB, so that a call must never be left to the host.
 const REDEFINED: &[&str] = &["quantile", "sem"];
 
@@ -66,13 +68,15 @@ pub fn belongs_to_host(site: &CallSite, signature: &Signature) -> Result<bool> {
     let is_list = |argument: &&[Token]| matches!(argument, [group] if group.inside('[').is_some());
     let foreign = site.within_group
         || (contents.distinct && signature.name != "count")
-        || (!contents.order_by.is_empty() && !signature.takes_order)
+        || (!contents.order_by.is_empty()
+            && !signature.takes_order
+            && among(signature.name, ORDER_SENSITIVE))
         || (among(signature.name, TOP_N)
             && contents.arguments.len() == signature.columns.end() + 1)
         || (*signature.params.end() > 0 && contents.arguments.get(1).is_some_and(is_list));
     if foreign && among(site.name, REDEFINED) {
         return Err(invalid!(
-            "{} is not supported: {} takes no DISTINCT, ORDER BY, WITHIN GROUP or list",
+            "{} is not supported: {} takes no DISTINCT, WITHIN GROUP or list",
             code(site.tokens),
             site.name
         ));
@@ -109,11 +113,12 @@ pub fn metric(site: &CallSite, signature: &Signature, inputs: &mut Inputs) -> Re
             )
         })
     };
+    let order_by = contents.order_by.iter().filter(|_| signature.takes_order);
     Ok(Metric {
         args: columns.iter().map(|column| inputs.column(column)).collect(),
         params: constants.iter().map(constant).collect::<Result<_>>()?,
         filter: site.filter.map(|condition| inputs.column(condition)),
-        order_by: contents.order_by.iter().map(|term| sort_key(term, inputs)).collect(),
+        order_by: order_by.map(|term| sort_key(term, inputs)).collect(),
         tail: tail(site)?,
         ..Metric::new("", function, &[])
     })

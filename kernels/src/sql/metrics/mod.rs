@@ -7,7 +7,7 @@ mod resolve;
 
 pub use output::HostAggregate;
 pub(super) use output::{Output, output};
-pub(super) use resolve::{Resolver, refuse_aggregates};
+pub(super) use resolve::{Resolver, check_per_row};
 
 use super::syntax::Token;
 use crate::Metric;

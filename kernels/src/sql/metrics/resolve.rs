@@ -81,13 +81,28 @@ fn find_aggregate(expression: &[Token], host: Host) -> Result<Option<String>> {
 }
 
 /// Checks that the argument `what` is computed from each row alone.
-pub fn refuse_aggregates(what: &str, expression: &[Token], host: Host) -> Result<()> {
+pub fn check_per_row(what: &str, expression: &[Token], host: Host) -> Result<()> {
+    refuse_expansion(what, expression)?;
     find_aggregate(expression, host)?.map_or(Ok(()), |aggregate| {
         Err(invalid!(
             "{what} is computed for each row, so it cannot hold {aggregate}. Put that in metrics, or \
              in the input query"
         ))
     })
+}
+
+/// Refuses calls that give several rows or columns, which would upset the other expressions.
+fn refuse_expansion(what: &str, expression: &[Token]) -> Result<()> {
+    let refuse = &mut |used: Use| match used {
+        Use::Call(site) if site.tokens[0].is_any(&["unnest", "unlist", "columns"]) => {
+            Err(invalid!(
+                "{} in {what} gives several rows or columns for one. Put it in the input query",
+                code(site.tokens)
+            ))
+        }
+        _ => Ok(None),
+    };
+    rewrite(expression, refuse).map(drop)
 }
 
 /// What a name outside any aggregate stands for.
@@ -189,6 +204,7 @@ impl<'a> Resolver<'a> {
             return Ok(Some(Token::name(name)));
         }
         for part in [Some(site.arguments), site.filter].into_iter().flatten() {
+            refuse_expansion("metrics", part)?;
             if let Some(inner) = find_aggregate(part, self.host)? {
                 return Err(invalid!(
                     "aggregates cannot be nested, but {} holds {inner}. Compute the inner one first, \

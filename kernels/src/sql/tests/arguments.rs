@@ -84,7 +84,7 @@ fn parameters_go_by_position_or_by_any_of_their_names() {
 fn misplaced_arguments_are_named() {
     refused("tumbel('t')", "unknown window function `tumbel`. Did you mean `tumble`?");
     refused("hop('t', 'ts', '1m')", "size is missing or NULL in hop(input, time, slide, size)");
-    refused("tumble('t', NULL, '1m')", "time is missing");
+    refused("tumble('t', 'NULL', '1m')", "time is missing");
     refused(&tumble("'0s', 'sym'"), "'sym' is one argument too many");
     refused(&tumble("size => '2m'"), "size is given twice, as '1 minute' and as '2m'");
     refused(&tumble("watermak => '1s'"), "unknown option `watermak`. Did you mean `watermark`?");

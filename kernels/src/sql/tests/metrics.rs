@@ -86,6 +86,7 @@ fn keys_can_repeat_be_renamed_and_share_a_name_with_a_bound() {
 fn clauses_become_the_kernels_settings() {
     for (metric, function, args) in [
         ("count(*)", "count", &[][..]),
+        ("sum(v ORDER BY ts)", "sum", &["v"]),
         ("COUNT(1)", "count", &[]),
         ("count(DISTINCT v)", "count_distinct", &["v"]),
         ("VWAP(p, v)", "wavg", &["p", "v"]),
@@ -168,6 +169,8 @@ fn mistakes_are_named() {
         ("sem(DISTINCT v)", "sem takes no DISTINCT"),
         ("sum(v) OVER (ORDER BY ts)", "The only OVER is that of an aggregate in a hop"),
         ("lag(sym) OVER ()", "Apply other window functions to the result"),
+        ("sum(unnest(v))", "`unnest(v)` in metrics gives several rows or columns"),
+        ("v", "earlier metric. Add it to by"),
         ("max(v) AS", "write `expression AS name`"),
         ("max(v) AS sym", "two columns named `sym`"),
         ("window_start", "two columns named `window_start`"),

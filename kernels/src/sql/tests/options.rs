@@ -57,6 +57,7 @@ fn values_forgive_case_and_spacing() {
 #[test]
 fn bad_values_show_what_is_allowed() {
     refused(&tumble("closed => 'both'"), "closed must be 'left' or 'right', not 'both'");
+    refused(&tumble("idle_timeout => '-1s'"), "idle_timeout must be a positive elapsed time");
     refused(&tumble("flush => 2"), "flush must be true or false, not 2");
     refused(&tumble("shift => true"), "shift must be a duration, such as '5 minutes', not true");
     refused(&tumble("origin => 'noonish'"), "origin: ");
