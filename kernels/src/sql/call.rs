@@ -9,7 +9,7 @@ use super::metrics::{self, BOUNDS, Output, Resolver, check_per_row};
 use super::syntax::{Item, Token, expressions, one_expression, print, quote_name, sole_column};
 use super::{Arguments, Column, Dialect, Host, HostAggregate, Input, Value, options};
 use crate::error::invalid;
-use crate::{Duration, Emit, EventTime, Filling, Query, Result, WindowKind};
+use crate::{Assigner, Duration, Emit, EventTime, Filling, Query, Result};
 
 const FIRING: &str = "firing";
 
@@ -24,6 +24,24 @@ pub enum Route {
     Collect,
     /// The late input rows, whose positions the query gives.
     Late,
+}
+
+impl Route {
+    /// The route for a query that was built without SQL. With no metrics it is a row form.
+    pub fn of(query: &Query) -> Self {
+        let rules = &query.event_time;
+        let has_rules = *rules != EventTime { on_late: rules.on_late, ..EventTime::default() };
+        let updates = rules.emit == Emit::Updates || rules.update_every.is_some();
+        if rules.emit == Emit::Late {
+            Self::Late
+        } else if !query.metrics.is_empty() || query.fill.is_some() || updates {
+            Self::Aggregate
+        } else if has_rules || Assigner::needs_whole_input(&query.window) {
+            Self::Collect
+        } else {
+            Self::Assign
+        }
+    }
 }
 
 /// What a call of a window function asks for.
@@ -172,15 +190,7 @@ fn route(bound: &Bound, query: &Query) -> Result<Route> {
              metrics, as in metrics => 'count(*) AS n'"
         ));
     }
-    let depends_on_other_rows = query.window.align.is_some()
-        || *rules != EventTime { on_late: rules.on_late, ..EventTime::default() }
-        || matches!(
-            query.window.kind,
-            WindowKind::Session { .. }
-                | WindowKind::Count { .. }
-                | WindowKind::Cumulate { size: None, .. }
-        );
-    Ok(if depends_on_other_rows { Route::Collect } else { Route::Assign })
+    Ok(Route::of(query))
 }
 
 /// The entries of a select list that is one string or a list of strings.

@@ -1,0 +1,226 @@
+//! Bounded input: one aggregator for each partition, merged once, then read by all partitions.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::physical_plan::metrics::{
+    ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics, Time,
+};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::future::{BoxFuture, Shared, try_join_all};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use transom::{Aggregator, Position, Windows};
+
+use super::Kernel;
+use super::spill::Spill;
+use crate::error::KernelResult;
+
+/// Each partition numbers its rows from a multiple of this, so that no partition waits to learn how
+/// many rows come before it. It leaves room for 2^22 partitions of a trillion rows.
+const POSITIONS_PER_PARTITION: i64 = 1 << 40;
+
+/// What one execution of the operator needs.
+#[derive(Clone)]
+pub(super) struct Job {
+    pub input: Arc<dyn ExecutionPlan>,
+    pub kernel: Arc<Kernel>,
+    pub context: Arc<TaskContext>,
+    pub metrics: ExecutionPlanMetricsSet,
+    pub compute: Time,
+    pub spilled: SpillMetrics,
+}
+
+impl Job {
+    pub fn partitions(&self) -> usize {
+        self.input.output_partitioning().partition_count()
+    }
+
+    pub fn memory(&self, can_spill: bool) -> MemoryReservation {
+        MemoryConsumer::new("WindowAggregateExec")
+            .with_can_spill(can_spill)
+            .register(self.context.memory_pool())
+    }
+}
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+type Run = Shared<BoxFuture<'static, Result<Aggregated, Arc<DataFusionError>>>>;
+
+/// The handles on the current execution that output partitions have yet to take. The plan keeps no
+/// other, so dropping the output streams stops the work and frees its memory.
+#[derive(Debug, Default)]
+pub(super) struct Runs(Mutex<Vec<Option<Run>>>);
+
+impl Runs {
+    pub fn read(&self, job: Job, partition: usize, threads: usize) -> Batches {
+        let mut handles = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let run = handles.get_mut(partition).and_then(Option::take).unwrap_or_else(|| {
+            let run = aggregate(job.clone(), threads).map_err(Arc::new).boxed().shared();
+            *handles =
+                (0..threads).map(|other| (other != partition).then(|| run.clone())).collect();
+            run
+        });
+        let read = move |aggregated: Aggregated| aggregated.read(job, partition, threads);
+        run.map_err(DataFusionError::Shared).map_ok(read).try_flatten_stream().boxed()
+    }
+}
+
+#[derive(Clone)]
+enum Aggregated {
+    Merged(Arc<Merged>),
+    Spilled(Arc<Spill>),
+}
+
+impl Aggregated {
+    async fn of(
+        mut parts: Vec<Part>,
+        spill: Option<Arc<Spill>>,
+        job: &Job,
+        threads: usize,
+    ) -> Result<Self> {
+        let Some(spill) = spill.filter(|spill| !spill.is_empty()) else {
+            return Merged::of(parts, job, threads).await.map(Self::Merged);
+        };
+        parts.iter_mut().try_for_each(|part| spill.write(&mut part.aggregator))?;
+        Ok(Self::Spilled(spill))
+    }
+
+    fn read(self, job: Job, partition: usize, threads: usize) -> Batches {
+        match self {
+            Self::Merged(merged) => merged.read(job),
+            // One partition does it all, so that only one piece is in memory at a time.
+            Self::Spilled(spill) if partition == 0 => {
+                let pieces = stream::iter(0..spill.pieces());
+                pieces
+                    .then(move |piece| restore(Arc::clone(&spill), piece, job.clone(), threads))
+                    .try_flatten()
+                    .boxed()
+            }
+            Self::Spilled(_) => stream::empty().boxed(),
+        }
+    }
+}
+
+/// An aggregator and its share of the memory pool.
+struct Part {
+    aggregator: Aggregator,
+    memory: MemoryReservation,
+    /// The size past which it spills even if the pool has room. `None` if it cannot spill.
+    budget: Option<usize>,
+}
+
+impl Part {
+    /// One of `peers` parts that fill at the same time.
+    fn new(job: &Job, peers: usize, spill: Option<&Spill>) -> Self {
+        // Half the pool stays free for the merge, and for the operators around this one.
+        let budget = spill.map(|_| match job.context.memory_pool().memory_limit() {
+            MemoryLimit::Finite(bytes) => bytes / 2 / peers,
+            _ => usize::MAX,
+        });
+        Self {
+            aggregator: Aggregator::new(&job.kernel.plan),
+            memory: job.memory(spill.is_some()),
+            budget,
+        }
+    }
+
+    /// Reserves what the aggregator now holds, or else spills it.
+    fn settle(&mut self, spill: Option<&Spill>) -> Result<()> {
+        let size = self.aggregator.memory_size();
+        let Some((spill, budget)) = spill.zip(self.budget) else {
+            return self.memory.try_resize(size);
+        };
+        if size > budget || self.memory.try_resize(size).is_err() {
+            spill.write(&mut self.aggregator)?;
+            self.memory.free();
+        }
+        Ok(())
+    }
+}
+
+async fn aggregate(job: Job, threads: usize) -> Result<Aggregated> {
+    let spill = Spill::new(&job, 0);
+    let parts = match job.partitions() {
+        1 => vec![consume(job.clone(), 0, spill.clone()).await?],
+        partitions => {
+            let spawn =
+                |partition| SpawnedTask::spawn(consume(job.clone(), partition, spill.clone()));
+            try_join_all((0..partitions).map(spawn).map(join)).await?
+        }
+    };
+    Aggregated::of(parts, spill, &job, threads).await
+}
+
+async fn join<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
+    task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+}
+
+async fn consume(job: Job, partition: usize, spill: Option<Arc<Spill>>) -> Result<Part> {
+    let rows_in = MetricBuilder::new(&job.metrics).counter("input_rows", partition);
+    let peak = MetricBuilder::new(&job.metrics).peak_memory_usage("peak_mem_used", partition);
+    let mut part = Part::new(&job, job.partitions(), spill.as_deref());
+    let mut position = partition as i64 * POSITIONS_PER_PARTITION;
+    let mut input = job.input.execute(partition, Arc::clone(&job.context))?;
+    while let Some(batch) = input.try_next().await? {
+        let _timer = job.compute.timer();
+        part.aggregator.push_at(&batch, Position::From(position)).or_exec_error()?;
+        position += batch.num_rows() as i64;
+        rows_in.add(batch.num_rows());
+        part.settle(spill.as_deref())?;
+        peak.set_max(part.memory.size());
+    }
+    Ok(part)
+}
+
+/// Aggregates one spilled piece. If even that is too large, it is spilled in smaller pieces.
+async fn restore(spilled: Arc<Spill>, piece: usize, job: Job, threads: usize) -> Result<Batches> {
+    let spill = Spill::new(&job, spilled.depth() + 1);
+    let mut part = Part::new(&job, 1, spill.as_deref());
+    let absorb = |state: &[u8]| {
+        part.aggregator.absorb(state).or_exec_error()?;
+        part.settle(spill.as_deref())
+    };
+    spilled.read(piece, absorb).await?;
+    Ok(Aggregated::of(vec![part], spill, &job, threads).await?.read(job, 0, threads))
+}
+
+/// Windows whose pieces go to whichever output partition asks first.
+struct Merged {
+    windows: Windows,
+    next_piece: AtomicUsize,
+    _memory: MemoryReservation,
+}
+
+impl Merged {
+    async fn of(parts: Vec<Part>, job: &Job, threads: usize) -> Result<Arc<Self>> {
+        let (aggregators, held): (Vec<_>, Vec<_>) =
+            parts.into_iter().map(|part| (part.aggregator, part.memory)).unzip();
+        let (compute, memory) = (job.compute.clone(), job.memory(false));
+        let merge = move || {
+            let _timer = compute.timer();
+            let windows = Aggregator::combine(aggregators, threads).or_exec_error()?;
+            drop(held);
+            memory.try_resize(windows.memory_size())?;
+            Ok(Arc::new(Self { windows, next_piece: AtomicUsize::new(0), _memory: memory }))
+        };
+        if threads == 1 { merge() } else { join(SpawnedTask::spawn_blocking(merge)).await }
+    }
+
+    fn read(self: Arc<Self>, job: Job) -> Batches {
+        let pieces = std::iter::from_fn(move || {
+            let piece = self.next_piece.fetch_add(1, Ordering::Relaxed);
+            (piece < self.windows.partitions()).then(|| self.windows.read(piece))
+        });
+        let mut batches = pieces.flatten();
+        let next = move || {
+            let _timer = job.compute.timer();
+            Some(batches.next()?.or_exec_error().and_then(|windows| job.kernel.rows(&windows)))
+        };
+        stream::iter(std::iter::from_fn(next)).boxed()
+    }
+}

@@ -1,0 +1,115 @@
+//! Sets up the shell's session.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::{DdlStatement, ExplainFormat, LogicalPlan};
+use datafusion::object_store::ObjectStore;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion_cli::catalog::DynamicObjectStoreCatalog;
+use datafusion_cli::cli_context::CliSessionContext;
+use datafusion_cli::functions::ParquetMetadataFunc;
+use datafusion_cli::object_storage::StdinCarriesCommands;
+use url::Url;
+
+/// How a [`Session`] starts. `DATAFUSION_*` environment variables set the rest.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The rows in a batch.
+    pub batch_size: Option<NonZeroUsize>,
+    /// The bytes that queries may hold before they spill or fail.
+    pub memory_limit: Option<usize>,
+    /// The bytes that queries may spill.
+    pub disk_limit: Option<usize>,
+    /// Whether SQL comes from standard input, so that no table can.
+    pub stdin_carries_sql: bool,
+}
+
+/// A DataFusion session that has Transom's windows and reads files and URLs by name.
+pub struct Session {
+    context: SessionContext,
+}
+
+impl Session {
+    /// Starts a session.
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(bytes) = settings.memory_limit {
+            runtime = runtime.with_memory_limit(bytes, 1.0);
+        }
+        if let Some(bytes) = settings.disk_limit {
+            runtime = runtime.with_max_temp_directory_size(bytes as u64);
+        }
+        let context = SessionContext::new_with_config_rt(config(settings)?, runtime.build_arc()?)
+            .enable_url_table();
+        let catalogs = Arc::clone(context.state().catalog_list());
+        context.register_catalog_list(Arc::new(DynamicObjectStoreCatalog::new(
+            catalogs,
+            context.state_weak_ref(),
+        )));
+        context.register_udtf("parquet_metadata", Arc::new(ParquetMetadataFunc {}));
+        transom_datafusion::register(&context)?;
+        Ok(Self { context })
+    }
+
+    /// The context, for running queries and registering tables.
+    pub fn context(&self) -> &SessionContext {
+        &self.context
+    }
+}
+
+fn config(settings: &Settings) -> Result<SessionConfig> {
+    let mut options = ConfigOptions::from_env()?;
+    if std::env::var_os("DATAFUSION_EXPLAIN_FORMAT").is_none() {
+        options.explain.format = ExplainFormat::Tree;
+    }
+    if std::env::var_os("DATAFUSION_FORMAT_NULL").is_none() {
+        options.format.null = "NULL".to_owned();
+    }
+    let mut config = SessionConfig::from(options).with_information_schema(true);
+    if let Some(rows) = settings.batch_size {
+        config = config.with_batch_size(rows.get());
+    }
+    if settings.stdin_carries_sql {
+        config = config.with_extension(Arc::new(StdinCarriesCommands));
+    }
+    Ok(config)
+}
+
+#[async_trait]
+impl CliSessionContext for Session {
+    fn task_ctx(&self) -> Arc<TaskContext> {
+        self.context.task_ctx()
+    }
+
+    fn session_state(&self) -> SessionState {
+        self.context.state()
+    }
+
+    fn register_object_store(
+        &self,
+        url: &Url,
+        store: Arc<dyn ObjectStore>,
+    ) -> Option<Arc<dyn ObjectStore>> {
+        self.context.register_object_store(url, store)
+    }
+
+    fn register_table_options_extension_from_scheme(&self, scheme: &str) {
+        self.context.register_table_options_extension_from_scheme(scheme);
+    }
+
+    async fn execute_logical_plan(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        if !matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_))) {
+            return self.context.execute_logical_plan(plan).await;
+        }
+        // A table keeps the order of the query that fills it, as it would on one thread.
+        let mut state = self.context.state();
+        state.config_mut().options_mut().set("transom.keep_order", "true")?;
+        SessionContext::new_with_state(state).execute_logical_plan(plan).await
+    }
+}
