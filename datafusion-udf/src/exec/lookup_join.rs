@@ -6,9 +6,11 @@ use std::sync::{Arc, OnceLock};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::JoinType;
 use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
@@ -18,7 +20,7 @@ use datafusion::physical_plan::{
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
-use super::{common_methods, explain, load, output};
+use super::{ascending, common_methods, explain, load, output};
 
 /// Each execution adds metrics to a join for good, so it is replaced after this many.
 const BATCHES_PER_JOIN: usize = 4096;
@@ -74,8 +76,12 @@ impl LookupJoinExec {
     }
 }
 
+/// Claims that `rows` are sorted. A hash join reads only that there is some order, and then keeps it;
+/// otherwise it puts unmatched rows last, where they could be late.
 fn scan(rows: Vec<RecordBatch>, source: &Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    Ok(MemorySourceConfig::try_new_exec(&[rows], source.schema(), None)?)
+    let order = LexOrdering::from([ascending(&source.schema(), 0)]);
+    let rows = MemorySourceConfig::try_new(&[rows], source.schema(), None)?;
+    Ok(DataSourceExec::from_data_source(rows.try_with_sort_information(vec![order])?))
 }
 
 impl DisplayAs for LookupJoinExec {

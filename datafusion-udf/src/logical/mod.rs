@@ -48,11 +48,7 @@ pub(crate) fn plan_windows(
     for column in columns.iter().filter(|column| appended.clone().all(|bound| bound != column.name))
     {
         let name = carry(column);
-        let is_ambiguous = columns.iter().any(|other| other != column && other.name == column.name);
-        select.push(match is_ambiguous {
-            true => ident(&name).alias_qualified(column.relation.clone(), &column.name),
-            false => named(ident(&name), &column.name),
-        });
+        select.push(ident(&name).alias_qualified(column.relation.clone(), &column.name));
         spec.carried.push(name);
     }
     select.extend(appended.map(ident));

@@ -12,7 +12,7 @@ use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArguments, ObjectName, TableAlias, TableFactor,
+    self, FunctionArg, FunctionArguments, Ident, ObjectName, TableAlias, TableFactor,
 };
 use transom::sql::Arguments;
 
@@ -35,7 +35,17 @@ impl RelationPlanner for WindowRelations {
     ) -> Result<RelationPlanning> {
         let planned = if let Some((function, args, alias)) = window_call(&relation) {
             let arguments = Arguments::from_ast(function, args).or_plan_error()?;
-            PlannedRelation::new(call::plan(&arguments, context)?, alias.clone())
+            // DataFusion refuses to join columns without a qualifier to others of the same name.
+            let own_name = || TableAlias {
+                explicit: false,
+                name: Ident::new(function),
+                columns: Vec::new(),
+                at: None,
+            };
+            PlannedRelation::new(
+                call::plan(&arguments, context)?,
+                Some(alias.clone().unwrap_or_else(own_name)),
+            )
         } else if let Some((name, alias)) = catalog::unmark(&mut relation) {
             PlannedRelation::new(catalog::plan_table(name, relation, context)?, alias)
         } else {
