@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, RecordBatch, UInt64Array, new_empty_array,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, RecordBatch, UInt64Array, new_empty_array,
 };
 use datafusion::arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
@@ -133,7 +133,10 @@ fn reduce(
 
     if aggregate.groups_accumulator_supported() {
         let mut accumulator = aggregate.create_groups_accumulator()?;
-        accumulator.update_batch(&values, &windows, None, lists.len())?;
+        // Without a filter, accumulators assume that every group has a row.
+        let has_empty_window = lengths().any(|rows| rows == 0);
+        let all = has_empty_window.then(|| BooleanArray::from(vec![true; windows.len()]));
+        accumulator.update_batch(&values, &windows, all.as_ref(), lists.len())?;
         return accumulator.evaluate(EmitTo::All);
     }
     let (mut results, mut start) = (Vec::with_capacity(lists.len()), 0);

@@ -82,7 +82,7 @@ async fn views_and_parameters_stay_fused() {
 
 #[tokio::test]
 async fn scalar_subqueries_keep_their_own_windows() {
-    let sql = "SELECT (SELECT count(*) FROM hop(t, ts, '1m', '2m')), (SELECT count(*) FROM hop(t, ts, '1m', '3m'))";
+    let sql = "SELECT (SELECT count(*) FROM hop(t, ts, '1m', '2m')) AS a, (SELECT count(*) FROM hop(t, ts, '1m', '3m'))";
     assert_eq!(rows(&trades().await, sql).await, ["8 12"]);
 }
 
