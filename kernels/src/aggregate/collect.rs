@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 use serde::{Deserialize, Serialize};
 
 use super::{Aggregate, Family, Rows, erase};
-use crate::value::{Bytes, Codec, Domain, Purpose, Value, validity};
+use crate::value::{Bytes, Codec, Domain, Purpose, Value};
 use crate::{Error, Result, stored};
 
 pub(super) const FAMILY: Family =
@@ -68,13 +68,9 @@ impl<'a> Values<'a> {
     }
 
     fn array(self, codec: &Codec) -> Result<ArrayRef> {
-        fn words<V: Value>(codec: &Codec, values: Vec<Option<V>>) -> Result<ArrayRef> {
-            let nulls = validity(values.iter().map(Option::is_some));
-            V::array(codec, values.into_iter().map(Option::unwrap_or_default).collect(), nulls)
-        }
         match self {
-            Self::Words(values) => words(codec, values),
-            Self::Wides(values) => words(codec, values),
+            Self::Words(values) => Value::nullable_array(codec, values),
+            Self::Wides(values) => Value::nullable_array(codec, values),
             Self::Bytes(values) => Bytes::array_of(codec, values.into_iter()),
         }
     }

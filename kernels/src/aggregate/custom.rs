@@ -3,8 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 
+use super::collect::Collect;
+use super::function::{Function, WholeWindow};
 use super::{Accumulator, Aggregate, erase};
 use crate::Result;
 
@@ -57,6 +60,37 @@ impl Custom {
     pub fn aggregate(aggregate: impl Aggregate) -> Self {
         let prototype = erase(aggregate);
         Self { build: Arc::new(move |_| Ok(prototype.fresh())), uses_order: false }
+    }
+
+    /// A function of each window's rows, which returns one value of `data_type`.
+    ///
+    /// It gets the metric's arguments as the columns `f0`, `f1` and so on, in time order and with
+    /// their NULLs. A window without rows is NULL, and the function is not called for it.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    ///
+    /// use arrow_array::{Int64Array, cast::AsArray, types::Float64Type};
+    /// use arrow_schema::DataType;
+    /// use transom::{Metric, aggregate::Custom};
+    ///
+    /// let upticks = Custom::function(DataType::Int64, |rows| {
+    ///     let prices = rows.column(0).as_primitive::<Float64Type>().values();
+    ///     let count = prices.windows(2).filter(|pair| pair[1] > pair[0]).count();
+    ///     Ok(Arc::new(Int64Array::from(vec![count as i64])))
+    /// });
+    /// let metric = Metric::custom("upticks", upticks, &["price"]);
+    /// ```
+    pub fn function(
+        data_type: DataType,
+        function: impl Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let function: Arc<Function> = Arc::new(function);
+        let build = move |types: &[DataType]| {
+            let (data_type, function) = (data_type.clone(), Arc::clone(&function));
+            Ok(erase(WholeWindow { rows: Collect::new(types)?, data_type, function }))
+        };
+        Self { build: Arc::new(build), uses_order: true }
     }
 
     /// Says that the aggregate reads [`Rows::positions`](super::Rows::positions). Hosts pay for row

@@ -1,4 +1,4 @@
-//! `first` and `last`: by time, ties by input order. They keep a NULL.
+//! `first` and `last`, which keep a NULL, and `firstNot` and `lastNot`: by time, ties by input order.
 
 use std::marker::PhantomData;
 
@@ -6,16 +6,27 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Accumulator, Aggregate, Family, Request, Rows, erase};
+use super::best::Contest;
+use super::{Accumulator, Aggregate, Family, Request, Rows, erase, pick};
 use crate::Result;
 use crate::value::{Codec, Purpose, Value, validity, with_value};
 
-pub(super) const FIRST: Family = Family::new("first", build::<false>).ordered();
-pub(super) const LAST: Family = Family::new("last", build::<true>).ordered();
+pub(super) const FIRST: Family = Family::new("first", build::<false, false>).ordered();
+pub(super) const LAST: Family = Family::new("last", build::<true, false>).ordered();
+pub(super) const FIRST_NOT: Family = Family::new("firstnot", build::<false, true>).ordered();
+pub(super) const LAST_NOT: Family = Family::new("lastnot", build::<true, true>).ordered();
 
-fn build<const LATEST: bool>(request: &Request<'_>) -> Result<Box<dyn Accumulator>> {
+fn build<const LATEST: bool, const SKIPS_NULLS: bool>(
+    request: &Request<'_>,
+) -> Result<Box<dyn Accumulator>> {
+    if !request.order_by.is_empty() {
+        return pick::build::<SKIPS_NULLS>(
+            request,
+            if LATEST { Contest::LAST } else { Contest::LEAST },
+        );
+    }
     let codec = Codec::new(&request.types[0], Purpose::Keep)?;
-    Ok(with_value!(codec, V => erase(End::<V, LATEST>(codec, PhantomData))))
+    Ok(with_value!(codec, V => erase(End::<V, LATEST, SKIPS_NULLS>(codec, PhantomData))))
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,9 +37,9 @@ struct Row<V> {
     value: V,
 }
 
-struct End<V, const LATEST: bool>(Codec, PhantomData<V>);
+struct End<V, const LATEST: bool, const SKIPS_NULLS: bool>(Codec, PhantomData<V>);
 
-impl<V: Value, const LATEST: bool> End<V, LATEST> {
+impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS_NULLS> {
     #[inline(always)]
     fn replaces(held: &Row<V>, time: i64, place: u64) -> bool {
         let order = |time: i64, place: u64| i128::from(time) << 64 | i128::from(place);
@@ -58,9 +69,11 @@ impl<V: Value, const LATEST: bool> End<V, LATEST> {
     }
 }
 
-impl<V: Value, const LATEST: bool> Aggregate for End<V, LATEST> {
+impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> Aggregate
+    for End<V, LATEST, SKIPS_NULLS>
+{
     type State = Row<V>;
-    const SKIPS_NULLS: bool = false;
+    const SKIPS_NULLS: bool = SKIPS_NULLS;
     const EMPTY_IS_NULL: bool = false;
 
     fn data_types(&self) -> Vec<DataType> {

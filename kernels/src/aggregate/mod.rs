@@ -1,15 +1,31 @@
 //! Aggregates: the trait, the built-in ones, and users' own.
 
 mod accumulator;
+mod best;
 mod collect;
 mod count;
+mod covariance;
 mod custom;
+mod distinct;
 mod ends;
 mod extreme;
+mod function;
+mod pick;
+mod point;
+mod position;
+mod powers;
+mod product;
+mod quantile;
 mod rows;
+mod sliding;
+mod sort_key;
+mod spread;
 mod sum;
 mod table;
+#[cfg(test)]
+mod tests;
 mod two_stacks;
+mod variance;
 mod weighted;
 
 use std::ops::Range;

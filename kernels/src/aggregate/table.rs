@@ -4,7 +4,10 @@ use std::ops::RangeInclusive;
 
 use arrow_schema::{DataType, SortOptions};
 
-use super::{Accumulator, collect, count, ends, extreme, sum, weighted};
+use super::{
+    Accumulator, collect, count, covariance, distinct, ends, extreme, pick, position, powers,
+    product, quantile, sum, variance, weighted,
+};
 use crate::{Literal, Result};
 
 /// How a built-in aggregate is called.
@@ -30,8 +33,6 @@ pub struct Signature {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Family {
     pub(crate) name: &'static str,
-    /// Whether the constants decide what the state holds, so that only equal calls share it.
-    pub(crate) state_depends_on_params: bool,
     /// Whether it reads the rows' positions. Hosts must know before they know any type.
     pub(crate) uses_order: bool,
     pub(crate) build: fn(&Request<'_>) -> Result<Box<dyn Accumulator>>,
@@ -42,7 +43,7 @@ impl Family {
         name: &'static str,
         build: fn(&Request<'_>) -> Result<Box<dyn Accumulator>>,
     ) -> Self {
-        Self { name, state_depends_on_params: false, uses_order: false, build }
+        Self { name, uses_order: false, build }
     }
 
     pub(super) const fn ordered(self) -> Self {
@@ -93,14 +94,43 @@ const fn row(name: &'static str, aliases: &'static [&'static str], family: Famil
 
 static TABLE: &[Signature] = &[
     Signature { columns: 0..=1, counts: true, ..row("count", &[], count::FAMILY) },
+    Signature { counts: true, ..row("count_distinct", &[], distinct::FAMILY) },
+    Signature { params: 0..=1, counts: true, ..row("nunique", &[], distinct::FAMILY) },
     row("sum", &[], sum::FAMILY),
     row("avg", &["mean"], sum::FAMILY),
+    row("prod", &["product"], product::FAMILY),
+    row("sum2", &[], powers::FAMILY),
+    row("sum3", &[], powers::FAMILY),
+    row("sum4", &[], powers::FAMILY),
     row("min", &[], extreme::MIN),
     row("max", &[], extreme::MAX),
-    row("first", &["first_value"], ends::FIRST),
-    row("last", &["last_value"], ends::LAST),
+    Signature { columns: 2..=2, ..row("arg_min", &["argmin", "min_by"], pick::ARG_MIN) },
+    Signature { columns: 2..=2, ..row("arg_max", &["argmax", "max_by"], pick::ARG_MAX) },
+    Signature { takes_order: true, ..row("first", &["first_value"], ends::FIRST) },
+    Signature { takes_order: true, ..row("last", &["last_value"], ends::LAST) },
+    Signature { takes_order: true, ..row("firstnot", &[], ends::FIRST_NOT) },
+    Signature { takes_order: true, ..row("lastnot", &[], ends::LAST_NOT) },
+    row("imin", &[], position::MIN),
+    row("imax", &[], position::MAX),
+    row("ifirstnot", &[], position::FIRST),
+    row("ilastnot", &[], position::LAST),
+    row("var", &["var_samp", "variance"], variance::FAMILY),
+    row("var_pop", &[], variance::FAMILY),
+    row("std", &["stddev", "stddev_samp"], variance::FAMILY),
+    row("stddev_pop", &[], variance::FAMILY),
+    row("sem", &[], variance::FAMILY),
+    Signature { columns: 2..=2, ..row("covar", &["covar_samp"], covariance::FAMILY) },
+    Signature { columns: 2..=2, ..row("covar_pop", &[], covariance::FAMILY) },
+    Signature { columns: 2..=2, ..row("corr", &[], covariance::FAMILY) },
+    Signature { columns: 2..=2, ..row("beta", &["regr_slope"], covariance::FAMILY) },
     Signature { columns: 2..=2, ..row("wsum", &[], weighted::FAMILY) },
     Signature { columns: 2..=2, ..row("wavg", &["vwap"], weighted::FAMILY) },
+    row("median", &["med"], quantile::FAMILY),
+    Signature { params: 1..=2, ..row("quantile", &["quantile_cont"], quantile::FAMILY) },
+    Signature { params: 1..=2, ..row("percentile", &[], quantile::FAMILY) },
+    Signature { params: 1..=1, ..row("quantile_disc", &[], quantile::FAMILY) },
+    Signature { params: 1..=1, ..row("searchk", &[], quantile::FAMILY) },
+    row("mode", &[], distinct::FAMILY),
     Signature { columns: 1..=usize::MAX, ..row("collect", &[], collect::FAMILY) },
 ];
 

@@ -150,7 +150,6 @@ fn join(
         if let Draft::Builtin(other, wanted) = draft
             && other.name == family.name
             && *known == source
-            && (!family.state_depends_on_params || wanted[0].params == params)
         {
             return (task, place(wanted, call));
         }

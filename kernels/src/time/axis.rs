@@ -188,7 +188,7 @@ impl TimeAxis {
                     self.data_type
                 ));
             }
-            (Duration::Interval { months: 1.. | ..0, .. }, Kind::Time) => {
+            (Duration::Interval { months, .. }, Kind::Time) if months != 0 => {
                 return Err(invalid!(
                     "{option} '{duration}' has months, but a time of day has none"
                 ));

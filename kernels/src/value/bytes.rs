@@ -1,5 +1,6 @@
 //! Strings as their bytes, and every type without a simpler form in Arrow's row format.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_array::builder::make_view;
@@ -82,6 +83,11 @@ impl Value for Bytes {
     #[inline(always)]
     fn own(value: &[u8]) -> Self {
         Self(SmallVec::from_slice(value))
+    }
+
+    #[inline(always)]
+    fn compare(value: &[u8], other: &Self) -> Ordering {
+        value.cmp(&other.0)
     }
 
     fn array(codec: &Codec, values: Vec<Self>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {

@@ -5,6 +5,7 @@ mod bytes;
 pub(crate) mod numbers;
 mod words;
 
+use std::cmp::Ordering;
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -95,10 +96,24 @@ pub(crate) trait Value:
     fn at(column: &Self::Column, row: usize) -> Self::Ref<'_>;
     fn borrow(&self) -> Self::Ref<'_>;
     fn own(value: Self::Ref<'_>) -> Self;
+    fn compare(value: Self::Ref<'_>, other: &Self) -> Ordering;
     /// The reverse of [`column`](Self::column).
     fn array(codec: &Codec, values: Vec<Self>, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
     fn heap_size(&self) -> usize {
         0
+    }
+
+    /// [`array`](Self::array) with a NULL for each `None`.
+    fn nullable_array(codec: &Codec, values: Vec<Option<Self>>) -> Result<ArrayRef> {
+        let nulls = validity(values.iter().map(Option::is_some));
+        Self::array(codec, values.into_iter().map(Option::unwrap_or_default).collect(), nulls)
+    }
+
+    /// The bytes that a list owns. It is asked after every block, so it only samples the values.
+    fn heap_size_of_all(values: &Vec<Self>) -> usize {
+        let stride = values.len() / 16 + 1;
+        let owned = values.iter().step_by(stride).map(Self::heap_size).sum::<usize>() * stride;
+        values.capacity() * size_of::<Self>() + owned
     }
 }
 

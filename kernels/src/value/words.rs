@@ -1,5 +1,6 @@
 //! Fixed-width types as signed words that sort as the values do.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -79,6 +80,10 @@ macro_rules! held_by_copy {
         #[inline(always)]
         fn own(value: $word) -> $word {
             value
+        }
+        #[inline(always)]
+        fn compare(value: $word, other: &$word) -> Ordering {
+            value.cmp(other)
         }
     };
 }
