@@ -65,7 +65,7 @@ impl ScalarFunction for Assign {
             Some(rows) => with_gaps(&bounds, &rows, count)?,
             None => bounds,
         };
-        bound.result.write(&[windows], result)
+        bound.result.write(&windows, result)
     }
 }
 

@@ -5,8 +5,6 @@
 //! types it is a blob that compares as DuckDB would, and the query is changed to compare that. For
 //! all others it is a constant that nothing reads.
 
-use std::sync::Arc;
-
 use arrow_array::{Array, BinaryViewArray};
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::{DataType, SortOptions};
@@ -14,7 +12,7 @@ use transom::{Error, Fill, Function, Metric, Query, Result};
 
 use crate::bridge::ColumnType;
 use crate::ffi::{
-    Arguments, Context, Extension, LogicalType, ScalarFunction, Traits, TypeId, Value, Vector,
+    Arguments, Context, Extension, LogicalType, ScalarFunction, TypeId, Value, Vector,
 };
 
 pub fn register(extension: &Extension) -> Result<()> {
@@ -163,7 +161,7 @@ struct Collate;
 
 impl ScalarFunction for Collate {
     type Bound = (ColumnType, Value);
-    const TRAITS: Traits = Traits::Collating;
+    const COLLATES: bool = true;
 
     fn return_type(&self, arguments: Arguments, context: Context) -> Result<LogicalType> {
         arguments.expect(1)?;
@@ -194,6 +192,6 @@ impl ScalarFunction for Collate {
             RowConverter::new(vec![field])?.convert_columns(std::slice::from_ref(&values))?;
         let key = |row| values.is_valid(row).then(|| rows.row(row).data());
         let keys: BinaryViewArray = (0..values.len()).map(key).collect();
-        blob.write(&[Arc::new(keys)], result)
+        blob.write(&keys, result)
     }
 }

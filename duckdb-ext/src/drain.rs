@@ -1,26 +1,28 @@
-//! Streams finished windows out, on all threads and a chunk at a time.
+//! Streams finished windows out, on all threads and a batch at a time.
 //!
-//! A table function cannot take another operator's result, and unnesting one list is serial and
-//! holds everything in memory. So the windows come out of a scalar function:
+//! A table function cannot take another operator's result, and unnesting one list of all windows is
+//! serial and holds them all in memory. So they come out of a scalar function, in many short lists:
 //!
 //! ```text
-//! SELECT transom_read(windows, lane) FROM transom_lanes(), (SELECT transom_windows(...) AS windows ...)
+//! SELECT unnest(transom_read(windows, lane))
+//! FROM transom_lanes(), (SELECT transom_windows(...) AS windows ...)
 //! ```
 //!
-//! `transom_lanes` gives each thread a lane, and chunk after chunk of rows that hold only the lane's
-//! id. `transom_read` turns each such row into the lane's next window, or NULL after the last, which
-//! ends the lane. The windows reach it as a value, so it cannot run before they are finished.
+//! `transom_lanes` gives each thread a lane, and repeats the lane's id, one row a chunk.
+//! `transom_read` answers each such row with the lane's next batch, and ends the lane when there is
+//! none. The windows reach it as a value, so it cannot run before they are finished. The two take
+//! turns, and a plan that breaks the turns gets an error, never a part of the result.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use arrow_array::{ArrayRef, RecordBatch, new_null_array};
+use arrow_array::RecordBatch;
 use transom::{Error, Result, Windows};
 
+use crate::bridge::{ColumnType, one_list};
 use crate::ffi::{
-    Arguments, CHUNK_ROWS, Context, Extension, LogicalType, ScalarFunction, Source, Traits, Value,
-    Vector,
+    Arguments, Context, Extension, LogicalType, ScalarFunction, Source, Value, Vector,
 };
 use crate::handle::{Handle, find, lock};
 use crate::kernel::Kernel;
@@ -38,6 +40,18 @@ pub struct Finished {
     pub _reservation: Reservation,
 }
 
+/// The type of the value by which `transom_read` finds [`Finished`] windows.
+///
+/// Its second field is always NULL. It tells the binder the columns, and being a list it keeps
+/// DuckDB's join from gathering the lanes' one-row chunks into larger ones.
+pub fn reference_type(kernel: &Kernel, context: Context) -> Result<ColumnType> {
+    let (id, windows) = (ColumnType::integer(context)?, kernel.output.logical().list(context)?);
+    ColumnType::new(LogicalType::structure(
+        context,
+        &[("id", id.logical()), ("windows", &windows)],
+    )?)
+}
+
 /// One reading of some windows.
 #[derive(Default)]
 struct Lanes(Arc<Progress>);
@@ -52,8 +66,6 @@ struct Lane {
     progress: Arc<Progress>,
     turn: Turn,
     partition: Option<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>,
-    /// What did not fit in the last chunk.
-    rest: Option<ArrayRef>,
 }
 
 /// Who acts next on a lane.
@@ -67,12 +79,15 @@ enum Turn {
 impl Source for Lanes {
     const COLUMN: &str = "lane";
     /// Large, so that the lanes stream past the one row of the aggregate, and not the reverse.
-    const ESTIMATE: u64 = 1_000_000;
+    const ESTIMATE: u64 = 100_000;
     type Local = Handle<Mutex<Lane>>;
 
     fn local(&self) -> Self::Local {
-        let progress = self.0.clone();
-        Handle::new(Mutex::new(Lane { progress, turn: Turn::Source, partition: None, rest: None }))
+        Handle::new(Mutex::new(Lane {
+            progress: self.0.clone(),
+            turn: Turn::Source,
+            partition: None,
+        }))
     }
 
     fn next(handle: &Self::Local, column: Vector, context: Context) -> Result<()> {
@@ -80,7 +95,7 @@ impl Source for Lanes {
         match lane.turn {
             Turn::Source => {
                 lane.turn = Turn::Reader;
-                column.repeat(&Value::integer(context, handle.id())?, CHUNK_ROWS)
+                column.repeat(&Value::integer(context, handle.id())?, 1)
             }
             Turn::Reader => Err(unreadable()),
             Turn::Nobody => Ok(()),
@@ -93,66 +108,52 @@ impl Source for Lanes {
 }
 
 impl Lane {
-    /// Exactly `rows` values: the next windows, then NULLs.
-    fn take(&mut self, finished: &Finished, mut rows: usize) -> Result<Vec<ArrayRef>> {
-        let mut pieces = Vec::new();
-        self.turn = Turn::Source;
-        while rows > 0 {
-            let Some(windows) = self.next(finished)? else {
-                self.turn = Turn::Nobody;
-                pieces.push(new_null_array(&finished.kernel.output.data_type(), rows));
-                break;
-            };
-            let taken = rows.min(windows.len());
-            self.rest =
-                (taken < windows.len()).then(|| windows.slice(taken, windows.len() - taken));
-            pieces.push(windows.slice(0, taken));
-            rows -= taken;
+    fn next(&mut self, windows: &Windows) -> Result<Option<RecordBatch>> {
+        if self.turn != Turn::Reader {
+            return Err(unreadable());
         }
-        Ok(pieces)
-    }
-
-    fn next(&mut self, finished: &Finished) -> Result<Option<ArrayRef>> {
-        if self.rest.is_some() {
-            return Ok(self.rest.take());
-        }
-        let partitions = finished.windows.partitions();
-        self.progress.partitions.store(partitions, Relaxed);
+        self.progress.partitions.store(windows.partitions(), Relaxed);
         loop {
             if let Some(batch) = self.partition.as_mut().and_then(Iterator::next) {
-                return finished.kernel.present(&batch?).map(Some);
+                self.turn = Turn::Source;
+                return batch.map(Some);
             }
             let index = self.progress.claimed.fetch_add(1, Relaxed);
-            if index >= partitions {
+            if index >= windows.partitions() {
+                self.turn = Turn::Nobody;
                 return Ok(None);
             }
-            self.partition = Some(Box::new(finished.windows.read(index)));
+            self.partition = Some(Box::new(windows.read(index)));
         }
     }
 }
 
-/// `transom_read(windows, lane)`
+/// `transom_read(windows, lane)`. It is not declared volatile, because DuckDB would then run it
+/// once for each row of an enclosing query.
 struct Read;
 
 impl ScalarFunction for Read {
-    type Bound = ();
-    const TRAITS: Traits = Traits::Volatile;
+    type Bound = ColumnType;
 
     fn return_type(&self, arguments: Arguments, _: Context) -> Result<LogicalType> {
         arguments.expect(2)?;
         arguments.logical_type(0)?.child(1)
     }
 
-    fn bind(&self, _: Arguments, _: Context) -> Result<()> {
-        Ok(())
+    fn bind(&self, arguments: Arguments, context: Context) -> Result<ColumnType> {
+        ColumnType::new(self.return_type(arguments, context)?)
     }
 
-    fn run(&self, (): &(), arguments: &[Vector], result: Vector) -> Result<()> {
+    fn run(&self, list: &ColumnType, arguments: &[Vector], result: Vector) -> Result<()> {
         let finished =
             find::<Finished>(arguments[0].child(0)?.integer()?).ok_or_else(unreadable)?;
         let lane = find::<Mutex<Lane>>(arguments[1].integer()?).ok_or_else(unreadable)?;
-        let pieces = lock(&lane).take(&finished, result.rows()?)?;
-        finished.kernel.output.write(&pieces, result)
+        if result.rows()? != 1 {
+            return Err(unreadable());
+        }
+        let batch = lock(&lane).next(&finished.windows)?;
+        let windows = batch.map(|batch| finished.kernel.present(&batch)).transpose()?;
+        list.write(&one_list(windows.as_slice())?, result)
     }
 }
 

@@ -37,7 +37,7 @@ impl<T: Any + Send + Sync> Handle<T> {
     pub fn write_reference(&self, of: &ColumnType, result: Vector) -> Result<()> {
         let mut fields = new_null_array(&of.data_type(), 1).as_struct().columns().to_vec();
         fields[0] = Arc::new(Int64Array::from(vec![self.id]));
-        of.write(&[structure(fields)?], result)
+        of.write(&structure(fields)?, result)
     }
 }
 

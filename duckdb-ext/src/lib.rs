@@ -10,6 +10,7 @@ mod assign;
 mod bridge;
 mod call;
 mod collation;
+mod constant;
 mod drain;
 mod ffi;
 mod handle;

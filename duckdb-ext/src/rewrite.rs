@@ -32,9 +32,8 @@ pub fn query(call: &Call, text: &str) -> String {
     let windows = |rows: &str| {
         let columns = arguments(call);
         format!(
-            "(SELECT unnest(w) FROM (SELECT transom_read(windows, lane) AS w FROM transom_lanes(), \
-             (SELECT transom_windows({text}, {position}, {columns}) AS windows FROM {rows})) \
-             WHERE w IS NOT NULL)"
+            "(SELECT unnest(transom_read(windows, lane), max_depth := 2) FROM transom_lanes(), \
+             (SELECT transom_windows({text}, {position}, {columns}) AS windows FROM {rows}))"
         )
     };
     if call.route == Route::Late {

@@ -8,7 +8,7 @@ use transom::{Aggregator, Error, Position, Result};
 
 use crate::bridge::{ColumnType, Memory};
 use crate::call;
-use crate::drain::Finished;
+use crate::drain::{self, Finished};
 use crate::ffi::{AggregateFunction, Arguments, Context, Extension, LogicalType, Vector};
 use crate::handle::Handle;
 use crate::kernel::{Kernel, Reader};
@@ -52,19 +52,19 @@ impl AggregateFunction for Windows {
         let kernel =
             Kernel::new(&call, &arguments.types(2)?, context, || call::session_zone(context))?;
         let integer = ColumnType::integer(context)?;
-        let fields = [("id", integer.logical()), ("windows", kernel.output.logical())];
-        let reference = LogicalType::structure(context, &fields)?;
+        let reference = drain::reference_type(&kernel, context)?;
+        let returned = reference.logical().copy()?;
         let threads = context.setting("threads")?;
         let bound = Bound {
             kernel: Arc::new(kernel),
             positions: arguments.logical_type(1)?.equals(integer.logical())?.then_some(integer),
-            reference: ColumnType::new(reference.copy()?)?,
+            reference,
             budget: self.0.budget(context)?,
             threads: threads
                 .parse()
                 .map_err(|_| Error::Invalid(format!("cannot use {threads} threads")))?,
         };
-        Ok((bound, reference))
+        Ok((bound, returned))
     }
 
     fn update(bound: &Bound, state: &mut State, arguments: &[Vector]) -> Result<()> {

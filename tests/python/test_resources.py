@@ -74,7 +74,7 @@ def test_concurrent_connections(con):
         "transom_sql('tumble', 1)",
         "transom_windows()",
         "transom_windows($$tumble('t', 'ts', 1, metrics => 'first(ts)')$$)",
-        "transom_windows($$tumble('t', 'ts', 1, metrics => 'first(ts)')$$, 'x', 1)",
+        "transom_windows($$tumble('t', 'ts', 1, metrics => 'first(ts)')$$, 1, 'x')",
         "transom_window('nonsense', 1)",
         "transom_read({'id': 1, 'windows': {'a': 1}}, 2)",
         "transom_read(1, 2)",

@@ -8,9 +8,10 @@ mod write;
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, LargeListArray, StructArray};
+use arrow_array::{Array, ArrayRef, LargeListArray, StructArray, new_empty_array};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
+use arrow_select::concat::concat;
 pub use dictionary::DictionaryCache;
 use layout::Layout;
 pub use read::Memory;
@@ -28,6 +29,16 @@ pub fn structure(fields: Vec<ArrayRef>) -> Result<ArrayRef> {
 pub fn lists(elements: ArrayRef, offsets: OffsetBuffer<i64>) -> Result<ArrayRef> {
     let field = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
     Ok(Arc::new(LargeListArray::try_new(field, offsets, elements, None)?))
+}
+
+/// One list of all the values in `pieces`.
+pub fn one_list(pieces: &[ArrayRef]) -> Result<ArrayRef> {
+    let values = match pieces {
+        [] => new_empty_array(&DataType::Null),
+        _ => concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+    };
+    let offsets = OffsetBuffer::from_lengths([values.len()]);
+    lists(values, offsets)
 }
 
 /// A DuckDB type, and how its values look in Arrow.
@@ -102,16 +113,11 @@ impl ColumnType {
         unsafe { read::read(&self.layout, vector, memory) }
     }
 
-    /// Puts `arrays`, one after another, into a flat vector that has that many rows.
-    pub fn write(&self, arrays: &[ArrayRef], vector: Vector) -> Result<()> {
+    /// Puts `array` into a flat vector that has as many rows.
+    pub fn write(&self, array: &dyn Array, vector: Vector) -> Result<()> {
         self.check(vector)?;
-        let mut offset = 0;
-        for array in arrays {
-            // SAFETY: the layout is the vector's.
-            unsafe { write::write(&self.layout, array.as_ref(), vector, offset)? };
-            offset += array.len();
-        }
-        Ok(())
+        // SAFETY: the layout is the vector's.
+        unsafe { write::write(&self.layout, array, None, vector) }
     }
 
     /// Makes it safe to treat the vector's memory as `self.layout`.

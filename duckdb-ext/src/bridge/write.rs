@@ -6,7 +6,7 @@ use arrow_array::{
     Array, BinaryViewArray, GenericListArray, OffsetSizeTrait, StringViewArray,
     downcast_primitive_array,
 };
-use arrow_buffer::{NullBuffer, bit_mask};
+use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use transom::{Error, Result};
 
@@ -14,33 +14,23 @@ use super::layout::{Layout, swap_ordinals, unsigned};
 use super::strings;
 use crate::ffi::Vector;
 
-/// Writes `array` over the rows of a flat vector, from `offset` on.
+/// Fills a flat vector that has as many rows as `array`. DuckDB requires the fields of a NULL struct
+/// to be NULL, which `parent` brings along.
 ///
 /// # Safety
 /// `layout` must be that of the vector's type.
 pub unsafe fn write(
     layout: &Layout,
     array: &dyn Array,
-    vector: Vector,
-    offset: usize,
-) -> Result<()> {
-    unsafe { write_within(layout, array, None, vector, offset) }
-}
-
-/// DuckDB requires the fields of a NULL struct to be NULL, which `parent` brings along.
-unsafe fn write_within(
-    layout: &Layout,
-    array: &dyn Array,
     parent: Option<&NullBuffer>,
     vector: Vector,
-    offset: usize,
 ) -> Result<()> {
-    let (rows, capacity) = (array.len(), vector.rows()?);
+    let rows = array.len();
     let mismatch = || {
         let (found, expected) = (array.data_type(), layout.data_type());
         Error::Invalid(format!("{rows} values of {found} do not fit a column of {expected}"))
     };
-    if offset + rows > capacity {
+    if rows != vector.rows()? {
         return Err(mismatch());
     }
     if rows == 0 {
@@ -48,16 +38,15 @@ unsafe fn write_within(
     }
     let nulls = NullBuffer::union(parent, array.nulls()).filter(|nulls| nulls.null_count() > 0);
     if let Some(nulls) = &nulls {
-        let bits = vector.validity_mut()?.cast();
-        set_validity(
-            unsafe { std::slice::from_raw_parts_mut(bits, capacity.div_ceil(8)) },
-            offset,
-            nulls,
-        );
+        let words = vector.validity_mut()?;
+        for (index, word) in
+            nulls.inner().bit_chunks().iter_padded().take(rows.div_ceil(64)).enumerate()
+        {
+            unsafe { words.add(index).write(word) };
+        }
     }
     let slots = |width: usize| -> Result<&mut [u8]> {
-        let start = unsafe { vector.data_mut()?.add(offset * width) };
-        Ok(unsafe { std::slice::from_raw_parts_mut(start, rows * width) })
+        Ok(unsafe { std::slice::from_raw_parts_mut(vector.data_mut()?, rows * width) })
     };
     match (layout, array.data_type()) {
         (Layout::Boolean, DataType::Boolean) => {
@@ -85,7 +74,7 @@ unsafe fn write_within(
             swap_ordinals(slots, width, is_signed, true);
         }
         (&Layout::Ordinal { width, .. }, found) if unsigned(width).as_ref() == Some(found) => unsafe {
-            write(&Layout::Plain(found.clone()), array, vector, offset)?;
+            write(&Layout::Plain(found.clone()), array, None, vector)?;
         },
         (Layout::Bytes(expected), found) => {
             let slots = slots(16)?.as_mut_ptr().cast();
@@ -121,13 +110,13 @@ unsafe fn write_within(
             let elements = array.as_fixed_size_list().values();
             let parent = nulls.map(|nulls| nulls.expand(*size));
             let child = vector.child(0)?;
-            unsafe { write_within(element, elements, parent.as_ref(), child, offset * size)? };
+            unsafe { write(element, elements, parent.as_ref(), child)? };
         }
         (Layout::Struct(fields), DataType::Struct(found)) if fields.len() == found.len() => {
             let columns = array.as_struct().columns();
             for (index, (field, column)) in fields.iter().zip(columns).enumerate() {
                 let child = vector.child(index)?;
-                unsafe { write_within(field, column, nulls.as_ref(), child, offset)? };
+                unsafe { write(field, column, nulls.as_ref(), child)? };
             }
         }
         _ => return Err(mismatch()),
@@ -135,19 +124,7 @@ unsafe fn write_within(
     Ok(())
 }
 
-/// Rows are written in order, so all bits from `offset` on are still set.
-fn set_validity(bits: &mut [u8], offset: usize, nulls: &NullBuffer) {
-    // `set_bits` only sets bits, so it is given the complement of both sides.
-    let is_null = !nulls.inner();
-    let touched = &mut bits[offset / 8..(offset + nulls.len()).div_ceil(8)];
-    let mut cleared = vec![0; touched.len()];
-    bit_mask::set_bits(&mut cleared, is_null.values(), offset % 8, is_null.offset(), nulls.len());
-    for (byte, cleared) in touched.iter_mut().zip(cleared) {
-        *byte &= !cleared;
-    }
-}
-
-/// Appends the lists' elements to the vector's child, and points `entries` at them.
+/// Puts the lists' elements in the vector's child, and points `entries` at them.
 unsafe fn write_lists<O: OffsetSizeTrait>(
     element: &Layout,
     lists: &GenericListArray<O>,
@@ -155,13 +132,13 @@ unsafe fn write_lists<O: OffsetSizeTrait>(
     entries: &mut [u8],
 ) -> Result<()> {
     let (child, offsets) = (vector.child(0)?, lists.value_offsets());
-    let (start, first) = (child.rows()?, offsets[0].as_usize());
+    let first = offsets[0].as_usize();
     let elements = lists.values().slice(first, offsets[lists.len()].as_usize() - first);
     for (entry, bounds) in entries.as_chunks_mut().0.iter_mut().zip(offsets.windows(2)) {
-        let offset = start + bounds[0].as_usize() - first;
+        let offset = bounds[0].as_usize() - first;
         let length = (bounds[1] - bounds[0]).as_usize();
         *entry = (offset as u128 | (length as u128) << 64).to_ne_bytes();
     }
-    child.resize(start + elements.len())?;
-    unsafe { write(element, &elements, child, start) }
+    child.resize(elements.len())?;
+    unsafe { write(element, &elements, None, child) }
 }

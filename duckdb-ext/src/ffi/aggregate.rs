@@ -1,13 +1,14 @@
 //! Aggregate functions over a whole input.
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
+
 use std::sync::Mutex;
 
 use sys::DUCKDB_V2_FUNCTION_PROPERTY_KEY::*;
 use sys::DUCKDB_V2_FUNCTION_PROPERTY_VALUE::*;
 use transom::{Error, Result};
 
+use super::function::count_arguments;
 use super::{
     Arguments, Context, ErrorSlot, Extension, LogicalType, Vector, borrow, drop_boxed, guard,
     opaque, sys,
@@ -151,10 +152,9 @@ unsafe extern "C" fn update<F: AggregateFunction>(
         if states.iter().fold(0, |others, other| others | (other.addr() ^ slot.addr())) != 0 {
             return Err(grouped());
         }
-        let (mut count, unused) = (0, null_mut());
-        call!(duckdb_v2_aggregate_function_update_get_arg_count(
-            info, unused, &mut count, unused, unused
-        ))?;
+        let count = count_arguments(|[a, b, c, d]| {
+            call!(duckdb_v2_aggregate_function_update_get_arg_count(info, a, b, c, d))
+        })?;
         let argument = |i| get!(duckdb_v2_aggregate_function_update_get_arg(info, i));
         let arguments = (0..count).map(|i| argument(i).map(Vector::new));
         let arguments = arguments.collect::<Result<Vec<_>>>()?;

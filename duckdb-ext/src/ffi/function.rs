@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use sys::DUCKDB_V2_FUNCTION_PARAMETER_KIND::{
-    DUCKDB_V2_FUNCTION_PARAMETER_KIND_POSITIONAL_VARIADIC as VARIADIC,
+    DUCKDB_V2_FUNCTION_PARAMETER_KIND_NAMED_VARIADIC as NAMED,
+    DUCKDB_V2_FUNCTION_PARAMETER_KIND_POSITIONAL_VARIADIC as POSITIONAL,
     DUCKDB_V2_FUNCTION_PARAMETER_KIND_STANDARD as STANDARD,
 };
 use sys::DUCKDB_V2_MACRO_FUNCTION_TYPE::{
@@ -12,7 +13,7 @@ use sys::DUCKDB_V2_MACRO_FUNCTION_TYPE::{
 };
 use transom::{Error, Result};
 
-use super::{Context, LogicalType, TypeId, Value, sys};
+use super::{Context, LogicalType, TypeId, Value, copy_text, sys};
 
 owned!(MacroBuilder(duckdb_v2_macro_function_handle, duckdb_v2_macro_function_destroy));
 
@@ -84,20 +85,24 @@ impl<'a> Extension<'a> {
         &self,
         signature: sys::duckdb_v2_function_signature_handle,
     ) -> Result<()> {
-        let (name, any) = (&"arguments".into(), self.any()?);
-        call!(duckdb_v2_function_signature_add_parameter(
-            signature,
-            name,
-            any.0,
-            null_mut(),
-            VARIADIC
-        ))?;
+        let (any, none) = (self.any()?, null_mut());
+        for (name, kind) in [("arguments", POSITIONAL), ("options", NAMED)] {
+            let name = &name.into();
+            call!(duckdb_v2_function_signature_add_parameter(signature, name, any.0, none, kind))?;
+        }
         call!(duckdb_v2_function_signature_set_return_type(signature, any.0))
     }
 
     fn any(&self) -> Result<LogicalType> {
         LogicalType::simple(self.context, TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_ANY)
     }
+}
+
+/// Adds up the counts of the four kinds of argument: fixed or variadic, by position or by name.
+pub(super) fn count_arguments(get: impl FnOnce([*mut u64; 4]) -> Result<()>) -> Result<u64> {
+    let mut counts = [0; 4];
+    get(counts.each_mut().map(std::ptr::from_mut))?;
+    Ok(counts.iter().sum())
 }
 
 /// The arguments of a call that is being bound.
@@ -111,15 +116,17 @@ impl<'a> Arguments<'a> {
 
     /// How many there are.
     pub fn count(self) -> Result<usize> {
-        let (mut fixed, mut variadic, unused) = (0, 0, null_mut());
-        call!(duckdb_v2_function_bind_get_arg_count(
-            self.0,
-            &mut fixed,
-            &mut variadic,
-            unused,
-            unused
-        ))?;
-        Ok((fixed + variadic) as usize)
+        let count = count_arguments(|[a, b, c, d]| {
+            call!(duckdb_v2_function_bind_get_arg_count(self.0, a, b, c, d))
+        });
+        Ok(count? as usize)
+    }
+
+    /// Each argument's name, which is empty if it was given by position.
+    pub fn names(self) -> Result<Vec<String>> {
+        let name = |index| get!(duckdb_v2_function_bind_get_arg_name(self.0, index as u64));
+        // SAFETY: the names are borrowed from the call.
+        (0..self.count()?).map(|index| name(index).map(|name| unsafe { copy_text(name) })).collect()
     }
 
     /// Fails unless there are exactly `expected`.

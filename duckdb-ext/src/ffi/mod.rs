@@ -58,7 +58,7 @@ mod vector;
 pub use aggregate::AggregateFunction;
 pub use context::Context;
 pub use function::{Arguments, Extension, Macro};
-pub use scalar::{ScalarFunction, Traits};
+pub use scalar::ScalarFunction;
 pub use source::Source;
 pub use types::{LogicalType, TypeId};
 pub use value::Value;

@@ -1,34 +1,22 @@
 //! Scalar functions.
 
-use std::ptr::null_mut;
-
 use sys::DUCKDB_V2_FUNCTION_PROPERTY_KEY::*;
 use sys::DUCKDB_V2_FUNCTION_PROPERTY_VALUE::*;
 use transom::Result;
 
+use super::function::count_arguments;
 use super::{
     Arguments, Context, ErrorSlot, Extension, LogicalType, Vector, borrow, guard, opaque, sys,
 };
 
 owned!(Builder(duckdb_v2_scalar_function_handle, duckdb_v2_scalar_function_destroy));
 
-/// How DuckDB must treat a scalar function.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Traits {
-    /// Equal arguments give equal results.
-    Pure,
-    /// Pure, and gets its arguments in the form in which DuckDB compares them.
-    Collating,
-    /// Must run exactly once for each row.
-    Volatile,
-}
-
 /// A scalar function of any arguments, which sees NULLs too.
 pub trait ScalarFunction: Send + Sync + 'static {
     /// What a call site keeps between binding and running.
     type Bound: Send + Sync + 'static;
-    /// How DuckDB must treat it.
-    const TRAITS: Traits = Traits::Pure;
+    /// Whether it gets its arguments in the form in which DuckDB compares them.
+    const COLLATES: bool = false;
 
     /// The type of a call's result.
     fn return_type(&self, arguments: Arguments, context: Context) -> Result<LogicalType>;
@@ -56,17 +44,11 @@ impl Extension<'_> {
         )?;
         set(
             DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING,
-            match F::TRAITS {
-                Traits::Collating => DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_PUSH_COMBINABLE,
-                _ => DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_IGNORE,
+            match F::COLLATES {
+                true => DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_PUSH_COMBINABLE,
+                false => DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_IGNORE,
             },
         )?;
-        if F::TRAITS == Traits::Volatile {
-            set(
-                DUCKDB_V2_FUNCTION_PROPERTY_STABILITY,
-                DUCKDB_V2_FUNCTION_PROPERTY_STABILITY_VOLATILE,
-            )?;
-        }
         call!(duckdb_v2_scalar_function_set_resolve_types_callback(handle, Some(resolve::<F>)))?;
         call!(duckdb_v2_scalar_function_set_bind_callback(handle, Some(bind::<F>)))?;
         call!(duckdb_v2_scalar_function_set_exec_callback(handle, Some(run::<F>)))?;
@@ -114,10 +96,9 @@ unsafe extern "C" fn run<F: ScalarFunction>(
         let bound = get!(duckdb_v2_scalar_function_exec_get_bind_data(info));
         // SAFETY: `add_scalar` and `bind` stored these types.
         let (function, bound): (&F, &F::Bound) = unsafe { (borrow(function)?, borrow(bound)?) };
-        let (mut count, unused) = (0, null_mut());
-        call!(duckdb_v2_scalar_function_exec_get_arg_count(
-            info, unused, &mut count, unused, unused
-        ))?;
+        let count = count_arguments(|[a, b, c, d]| {
+            call!(duckdb_v2_scalar_function_exec_get_arg_count(info, a, b, c, d))
+        })?;
         let argument = |i| get!(duckdb_v2_scalar_function_exec_get_arg(info, i)).map(Vector::new);
         let arguments = (0..count).map(argument).collect::<Result<Vec<_>>>()?;
         let result = Vector::new(get!(duckdb_v2_scalar_function_exec_get_result(info))?);

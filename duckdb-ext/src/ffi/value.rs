@@ -33,6 +33,12 @@ impl Value {
         get!(duckdb_v2_value_create_bigint(factory, value)).map(Self)
     }
 
+    /// A `VARCHAR`.
+    pub fn text(context: Context, value: &str) -> Result<Self> {
+        let factory = context.factory()?;
+        get!(duckdb_v2_value_create_varchar(factory, &value.into())).map(Self)
+    }
+
     /// The value's type.
     pub fn logical_type(&self) -> Result<LogicalType> {
         get!(duckdb_v2_value_get_logical_type(self.0)).map(LogicalType)

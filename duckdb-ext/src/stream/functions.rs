@@ -3,20 +3,20 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, new_empty_array, new_null_array};
-use arrow_buffer::OffsetBuffer;
+use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, new_null_array};
+
 use arrow_schema::DataType;
-use arrow_select::concat::concat;
+
 use transom::sql::Route;
 use transom::{Error, Result, Stream};
 
 use super::definition::Definition;
 use super::job::{Action, Cache, Chunk, Head, Job, Outcome, Request};
 use super::log;
-use crate::bridge::{ColumnType, lists, structure};
+use crate::bridge::{ColumnType, one_list, structure};
 use crate::call;
 use crate::ffi::{
-    AggregateFunction, Arguments, Context, Extension, LogicalType, ScalarFunction, Traits, Vector,
+    AggregateFunction, Arguments, Context, Extension, LogicalType, ScalarFunction, Vector,
 };
 use crate::handle::{Handle, find};
 use crate::kernel::Kernel;
@@ -131,7 +131,6 @@ struct Try;
 
 impl ScalarFunction for Try {
     type Bound = ColumnType;
-    const TRAITS: Traits = Traits::Volatile;
 
     fn return_type(&self, arguments: Arguments, context: Context) -> Result<LogicalType> {
         Ok(self.bind(arguments, context)?.into_logical())
@@ -143,11 +142,8 @@ impl ScalarFunction for Try {
     }
 
     fn run(&self, boolean: &ColumnType, arguments: &[Vector], result: Vector) -> Result<()> {
-        if result.rows()? != 1 {
-            return Err(log::damaged());
-        }
         let has_run = job(arguments[0])?.run_from_cache(&head(&arguments[1..])?)?;
-        boolean.write(&[Arc::new(BooleanArray::from(vec![has_run]))], result)
+        boolean.write(&BooleanArray::from(vec![has_run; result.rows()?]), result)
     }
 }
 
@@ -207,7 +203,7 @@ impl AggregateFunction for Finish {
         let Head { version, log } = &outcome.head;
         let mut fields = [*id, *version, log.start, log.end].map(integer).to_vec();
         fields.push(counters(&job, outcome, &bound.counters)?);
-        bound.result.write(&[structure(fields)?], result)
+        bound.result.write(&structure(fields)?, result)
     }
 }
 
@@ -248,7 +244,6 @@ enum Product {
 
 impl ScalarFunction for Product {
     type Bound = ColumnType;
-    const TRAITS: Traits = Traits::Volatile;
 
     fn return_type(&self, arguments: Arguments, context: Context) -> Result<LogicalType> {
         match self {
@@ -262,12 +257,9 @@ impl ScalarFunction for Product {
     }
 
     fn run(&self, list: &ColumnType, arguments: &[Vector], result: Vector) -> Result<()> {
-        if result.rows()? != 1 {
-            return Err(log::damaged());
-        }
         let job = job(arguments[0])?;
         let Outcome { head, windows, late, record, .. } = outcome(&job)?;
-        let pieces: Vec<_> = match self {
+        let pieces: Result<Vec<_>> = match self {
             Self::Windows => {
                 windows.iter().map(|batch| job.request.kernel.present(batch)).collect()
             }
@@ -276,11 +268,6 @@ impl ScalarFunction for Product {
                 record.iter().map(|r| log::encode(r, head.log.end - log::rows_of(r))).collect()
             }
         };
-        let pieces = pieces.into_iter().collect::<Result<Vec<_>>>()?;
-        let values = match pieces.is_empty() {
-            true => new_empty_array(&DataType::Null),
-            false => concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
-        };
-        list.write(&[lists(values.clone(), OffsetBuffer::from_lengths([values.len()]))?], result)
+        list.write(&one_list(&pieces?)?, result)
     }
 }

@@ -1,8 +1,5 @@
 //! What users call: the pragmas and `streams()`.
 
-use std::sync::Arc;
-
-use arrow_array::StringArray;
 use transom::sql::{self, quote_text};
 use transom::{Error, Result};
 
@@ -10,9 +7,9 @@ use super::definition::Definition;
 use super::functions::COUNTERS;
 use super::job::Cache;
 use super::statements::Statements;
-use crate::bridge::ColumnType;
 use crate::call;
-use crate::ffi::{Arguments, Context, Extension, LogicalType, Macro, ScalarFunction, Vector};
+use crate::constant::Constant;
+use crate::ffi::{Arguments, Context, Extension, Macro, Value};
 
 pub fn register(extension: &Extension, cache: &Cache) -> Result<()> {
     let (on_create, on_drop) = (cache.clone(), cache.clone());
@@ -29,7 +26,7 @@ pub fn register(extension: &Extension, cache: &Cache) -> Result<()> {
         Ok(Statements::new(&existing(arguments, context)?)?.advance(None))
     })?;
     extension.add_pragma("resume_stream", &["name", "skip"], resume)?;
-    extension.add_scalar("transom_streams_sql", WriteList)?;
+    extension.add_scalar("transom_streams_sql", Constant(list))?;
     extension.add_macro(&Macro {
         name: "streams",
         body: "FROM query(transom_streams_sql())",
@@ -93,28 +90,13 @@ fn resume(arguments: Arguments, context: Context) -> Result<String> {
 }
 
 /// `transom_streams_sql()`: the query that `streams()` stands for.
-struct WriteList;
-
-impl ScalarFunction for WriteList {
-    type Bound = (ColumnType, String);
-
-    fn return_type(&self, _: Arguments, context: Context) -> Result<LogicalType> {
-        Ok(ColumnType::text(context)?.into_logical())
+fn list(_: Arguments, context: Context) -> Result<Value> {
+    let counters = COUNTERS.map(|counter| format!("0::BIGINT AS {counter}")).join(", ");
+    let mut parts = vec![format!(
+        "SELECT '' AS name, '' AS definition, true AS attached, '' AS watermark, {counters} WHERE false"
+    )];
+    for definition in Definition::all(context)? {
+        parts.push(Statements::new(&definition)?.status());
     }
-
-    fn bind(&self, _: Arguments, context: Context) -> Result<Self::Bound> {
-        let counters = COUNTERS.map(|counter| format!("0::BIGINT AS {counter}")).join(", ");
-        let mut parts = vec![format!(
-            "SELECT '' AS name, '' AS definition, true AS attached, '' AS watermark, {counters} WHERE false"
-        )];
-        for definition in Definition::all(context)? {
-            parts.push(Statements::new(&definition)?.status());
-        }
-        Ok((ColumnType::text(context)?, parts.join(" UNION ALL ")))
-    }
-
-    fn run(&self, (text, query): &Self::Bound, _: &[Vector], result: Vector) -> Result<()> {
-        let queries = StringArray::from_iter_values(std::iter::repeat_n(query, result.rows()?));
-        text.write(&[Arc::new(queries)], result)
-    }
+    Value::text(context, &parts.join(" UNION ALL "))
 }

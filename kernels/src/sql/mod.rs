@@ -25,6 +25,7 @@ mod host;
 mod input;
 mod message;
 mod metrics;
+mod nested;
 mod options;
 mod syntax;
 #[cfg(test)]
