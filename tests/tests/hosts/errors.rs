@@ -3,7 +3,7 @@
 use transom_tests::{Host, Session};
 
 const TABLE: &str = "
-    CREATE OR REPLACE TABLE t (ts TIMESTAMP, day DATE, sym VARCHAR, price DOUBLE, volume BIGINT);
+    CREATE OR REPLACE TABLE t (ts TIMESTAMP(6), day DATE, sym VARCHAR, price DOUBLE, volume BIGINT);
     INSERT INTO t VALUES
         ('2025-01-06 09:35:00', '2025-01-06', 'a', 1, 9223372036854775807),
         ('2025-01-06 09:35:01', '2025-01-06', 'a', 1, 1),
@@ -17,12 +17,8 @@ const CALLS: &[(&str, &[&str])] = &[
     ("tumble('t', 'day', '1 hour')", &["1 hour"]),
     ("tumble('t', 'volume', '1 hour')", &["integer"]),
     ("tumble('t', 'sym', '1 hour')", &["time"]),
-    ("tumble('t', 'tz', '1 hour')", &["tz"]),
-    ("tumble('t', 'ts', '1 hour', by => 'symbol', metrics => 'count(*)')", &["symbol"]),
     ("tumble('t', 'ts', '1 hour', closed => 'both')", &["both", "left", "right"]),
     ("tumble('t', 'ts', '1 hour', timezone => 'Europe/Paris')", &["zone"]),
-    ("tumble('t', 'ts', '1 hour', metrics => 'sum(prize)')", &["prize"]),
-    ("tumble('t', 'ts', '1 hour', metrics => 'summ(price)')", &["summ"]),
     ("tumble('t', 'ts', '1 hour', metrics => 'price')", &["price", "aggregate"]),
     ("tumble('t', 'ts', '1 hour', metrics => 'sum(max(price))')", &["max"]),
     ("tumble('t', 'ts', '1 hour', metrics => 'avg(sym)')", &["avg"]),
@@ -61,4 +57,23 @@ fn both_hosts_give_the_same_message() {
         }
     }
     assert!(problems.is_empty(), "{}", problems.join("\n"));
+}
+
+/// The host resolves names, so these messages are its own.
+#[test]
+fn both_hosts_name_what_they_cannot_find() {
+    let calls = [
+        ("tumble('t', 'tz', '1 hour')", "tz"),
+        ("tumble('t', 'ts', '1 hour', by => 'symbol', metrics => 'count(*)')", "symbol"),
+        ("tumble('t', 'ts', '1 hour', metrics => 'sum(prize)')", "prize"),
+        ("tumble('t', 'ts', '1 hour', metrics => 'summ(price)')", "summ"),
+        ("tumble('trades', 'ts', '1 hour')", "trades"),
+    ];
+    let session = Session::default();
+    for host in Host::ALL {
+        for (call, name) in calls {
+            let error = session.run(host, &format!("{TABLE} SELECT * FROM {call};")).unwrap_err();
+            assert!(message(&error).contains(name), "{call} in {host:?}: {error}");
+        }
+    }
 }
