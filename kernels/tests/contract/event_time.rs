@@ -1,0 +1,245 @@
+//! Watermarks, late rows and early results, in a stream and in the replay of bounded input.
+
+use std::collections::BTreeMap;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use proptest::prelude::*;
+use transom::Duration::Integer as Ticks;
+use transom::{Emit, Error, EventTime, OnLate, Stream, WindowKind};
+
+use crate::aggregates::CALLS;
+use crate::bounded::equals_the_model;
+use crate::case::Case;
+use crate::drive::{Cuts, Delivery, Streamed};
+use crate::generate::{self, Order, any_streams, bars, cases, check, filled, metrics, with_clocks};
+use crate::model::Model;
+
+/// Streams of every kind of window that the model can replay out of order.
+fn modelled_streams() -> impl Strategy<Value = Case> {
+    let shapes =
+        prop_oneof![4 => generate::grids(), 2 => generate::sessions(), 1 => generate::counts()];
+    with_clocks(cases(shapes.boxed(), bars()))
+}
+
+/// Checks the output and the counters after every batch, so also when each window comes out.
+#[track_caller]
+fn streams_like_the_model(cases: impl Strategy<Value = Case>) {
+    check((cases, Cuts::any()), |(case, cuts)| {
+        let (mut stream, mut model) = (Stream::new(&case.plan())?, Model::new(&case));
+        let mut ours = Streamed::default();
+        for batch in cuts.batches(&case) {
+            ours.push(&case, &mut stream, &batch)?;
+            model.push(batch.0.len());
+            prop_assert_eq!(&ours.late, &model.late, "the late rows differ");
+            case.same_windows(&ours.emitted, &model.emitted())?;
+            let counters = stream.counters();
+            prop_assert_eq!(
+                [counters.rows_in, counters.late, counters.outside, counters.emitted],
+                [
+                    batch.0.end as u64,
+                    model.late.len() as u64,
+                    model.outside,
+                    ours.emitted.len() as u64
+                ]
+            );
+        }
+        ours.emitted.extend(case.read(&stream.flush()?));
+        model.flush();
+        case.same_windows(&ours.emitted, &model.emitted())
+    });
+}
+
+#[test]
+fn grids() {
+    streams_like_the_model(with_clocks(cases(generate::grids(), bars())));
+}
+
+#[test]
+fn sessions() {
+    streams_like_the_model(with_clocks(cases(generate::sessions(), bars())));
+}
+
+#[test]
+fn counts() {
+    streams_like_the_model(with_clocks(cases(generate::counts(), bars())));
+}
+
+#[test]
+fn every_aggregate() {
+    let shapes = prop_oneof![
+        generate::hops(),
+        generate::cumulates(),
+        generate::sessions(),
+        generate::counts()
+    ];
+    streams_like_the_model(with_clocks(cases(shapes.boxed(), metrics(CALLS.to_vec()))));
+}
+
+#[test]
+fn fill_follows_the_clock() {
+    streams_like_the_model(with_clocks(cases(generate::grids(), bars())).prop_map(|mut case| {
+        if case.query.event_time.emit == Emit::Updates {
+            case.query.event_time.lateness = None;
+        }
+        filled(case)
+    }));
+}
+
+#[test]
+fn early_results() {
+    let shapes = prop_oneof![generate::tumbles(), generate::hops(), generate::cumulates()].boxed();
+    streams_like_the_model((with_clocks(cases(shapes, bars())), 0..5_i64).prop_map(
+        |(mut case, every)| {
+            let step = match case.query.window.kind {
+                WindowKind::Tumble { size: Ticks(step) }
+                | WindowKind::Hop { slide: Ticks(step), .. }
+                | WindowKind::Cumulate { step: Ticks(step), .. } => step,
+                _ => unreachable!(),
+            };
+            // Spans that divide the step lie where they would for every window of the grid.
+            let every = (0..=every).rfind(|&every| every == 0 || step % every == 0);
+            case.query.event_time.update_every = every.map(Ticks);
+            case
+        },
+    ));
+}
+
+#[test]
+fn advancing_the_clock_closes_windows_and_makes_rows_late() {
+    check((modelled_streams(), Cuts::any(), -40..30_i64), |(mut case, cuts, start)| {
+        case.query.time = Some("ts".into());
+        case.query.event_time.watermark.get_or_insert(Ticks(50));
+        (case.query.event_time.max_ahead, case.query.window.align) = (None, None);
+        let (mut stream, mut model) = (Stream::new(&case.plan())?, Model::new(&case));
+        let mut ours = Streamed::default();
+        for batch in cuts.batches(&case) {
+            let clock = start + batch.0.start as i64 / 2;
+            ours.emitted.extend(case.read(&stream.advance_ticks(case.time.native(clock))?));
+            model.advance(clock);
+            case.same_windows(&ours.emitted, &model.emitted())?;
+            ours.push(&case, &mut stream, &batch)?;
+            model.push(batch.0.len());
+            prop_assert_eq!(&ours.late, &model.late, "the late rows differ");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn open_windows_have_their_values_so_far() {
+    let shapes = prop_oneof![generate::grids(), generate::sessions()].boxed();
+    check(with_clocks(cases(shapes, bars())), |mut case| {
+        case.query.event_time =
+            EventTime { lateness: None, emit: Emit::Final, ..case.query.event_time };
+        let (mut stream, mut model) = (Stream::new(&case.plan())?, Model::new(&case));
+        stream.push(&case.batch(&case.rows))?;
+        model.push(case.rows.len());
+        case.same_windows(&case.read(&stream.open_windows()?), &model.open())
+    });
+}
+
+#[test]
+fn a_bounded_query_replays_its_input() {
+    equals_the_model((modelled_streams(), any::<bool>()).prop_map(|(mut case, flush)| {
+        case.query.event_time.flush = flush || !case.query.event_time.has_clock();
+        case
+    }));
+}
+
+#[test]
+fn a_bounded_query_counts_or_lists_its_late_rows() {
+    check(
+        (with_clocks(cases(generate::grids(), bars())), Delivery::any()),
+        |(mut case, delivery)| {
+            let late = Model::bounded(&case).late;
+            case.query.event_time.on_late = OnLate::Error;
+            match delivery.run(&case) {
+                Err(Error::Late(count)) => prop_assert_eq!(count, late.len() as u64),
+                outcome => prop_assert!(outcome.map(|_| late.is_empty())?, "late rows vanished"),
+            }
+            case.query.event_time.emit = Emit::Late;
+            let batches = delivery.run(&case)?;
+            let listed = batches
+                .iter()
+                .flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values());
+            let mut listed: Vec<_> = listed.map(|&position| position as u64).collect();
+            listed.sort();
+            prop_assert_eq!(listed, late);
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn ordered_input_gives_the_windows_of_the_bounded_query() {
+    check(
+        (cases(generate::any_windows(), bars()), Cuts::any(), 0..4_i64),
+        |(mut case, cuts, delay)| {
+            case.rows = Order::Time.arrange(case.rows);
+            let expected = Model::bounded(&case).emitted();
+            case.query.event_time.watermark = case.query.time.as_ref().map(|_| Ticks(delay));
+            let ours = Streamed::unbroken(&case, &cuts)?;
+            prop_assert!(ours.late.is_empty());
+            case.same_order(&ours.emitted, &expected)
+        },
+    );
+}
+
+#[test]
+fn batch_cuts_change_nothing() {
+    check((any_streams(), Cuts::any()), |(case, cuts)| {
+        Streamed::unbroken(&case, &cuts)?
+            .same_as(&Streamed::unbroken(&case, &Cuts::every(1))?, &case)
+    });
+}
+
+#[test]
+fn a_replay_equals_the_stream() {
+    check((any_streams(), Delivery::any()), |(case, delivery)| {
+        let streamed = Streamed::unbroken(&case, &delivery.cuts)?;
+        case.same_windows(&case.read(&delivery.run(&case)?), &streamed.emitted)
+    });
+}
+
+#[test]
+fn shards_together_equal_one_stream() {
+    check((any_streams(), Cuts::any(), 2..5_usize), |(case, cuts, count)| {
+        let mut together = Streamed::default();
+        for index in 0..count {
+            let shard = Streamed::run(
+                &case,
+                &cuts,
+                Stream::shard(&case.plan(), index, count)?,
+                |_| Ok(()),
+            )?;
+            together.emitted.extend(shard.emitted);
+            together.late.extend(shard.late);
+        }
+        together.late.sort();
+        together.same_as(&Streamed::unbroken(&case, &cuts)?, &case)
+    });
+}
+
+#[test]
+fn applying_the_updates_leaves_the_final_windows() {
+    let shapes = prop_oneof![generate::grids(), generate::sessions()].boxed();
+    check(
+        (with_clocks(cases(shapes, bars())), Cuts::any(), 0..6_i64),
+        |(mut case, cuts, every)| {
+            case.query.event_time.emit = Emit::Final;
+            let expected = Model::bounded(&case).emitted();
+            case.query.event_time.update_every = Some(Ticks(every));
+            let mut latest = BTreeMap::new();
+            for mut row in Streamed::unbroken(&case, &cuts)?.emitted {
+                let window = (row.key, row.start, row.end);
+                if row.firing.take().unwrap() == "retract" {
+                    prop_assert!(latest.remove(&window).is_some(), "{window:?} was never emitted");
+                } else {
+                    latest.insert(window, row);
+                }
+            }
+            case.same_windows(&latest.into_values().collect::<Vec<_>>(), &expected)
+        },
+    );
+}

@@ -1,0 +1,116 @@
+//! Stored state: it resumes a stream exactly, or is refused.
+
+use transom::Duration::Integer as Ticks;
+use transom::{Error, Query, Stream, Window};
+
+use crate::aggregates::{metric, window_kinds};
+use crate::bounded::many_rows;
+use crate::case::Case;
+use crate::drive::{Cuts, Streamed};
+use crate::generate::{Order, any_streams, check};
+use crate::time_type::TimeType;
+
+#[test]
+fn restoring_after_every_batch_equals_an_unbroken_run() {
+    check((any_streams(), Cuts::any()), |(case, cuts)| {
+        let plan = case.plan();
+        let restored = Streamed::run(&case, &cuts, Stream::new(&plan)?, |stream| {
+            let (before, token) = (stream.counters(), b"offset 7");
+            let (restored, stored_token) = Stream::restore(&plan, &stream.snapshot(token)?)?;
+            let after = restored.counters();
+            assert_eq!(stored_token, token);
+            assert_eq!(
+                (after.rows_in, after.late, after.emitted),
+                (before.rows_in, before.late, before.emitted)
+            );
+            assert_eq!(restored.watermark(), stream.watermark());
+            *stream = restored;
+            Ok(())
+        })?;
+        restored.same_as(&Streamed::unbroken(&case, &cuts)?, &case)
+    });
+}
+
+#[test]
+fn replaying_the_log_of_changes_equals_an_unbroken_run() {
+    check((any_streams(), Cuts::any(), 1..4_usize), |(case, cuts, batches_between_restarts)| {
+        let plan = case.plan();
+        let mut first = Stream::new(&plan)?;
+        let base = first.snapshot(b"")?;
+        first.track_changes();
+        let mut log = Vec::new();
+        let replayed = Streamed::run(&case, &cuts, first, |stream| {
+            log.push(stream.take_changes(&log.len().to_le_bytes())?);
+            if log.len() % batches_between_restarts == 0 {
+                *stream = Stream::restore(&plan, &base)?.0;
+                for (number, changes) in log.iter().enumerate() {
+                    assert_eq!(stream.apply_changes(changes)?, number.to_le_bytes());
+                }
+                stream.track_changes();
+            }
+            Ok(())
+        })?;
+        replayed.same_as(&Streamed::unbroken(&case, &cuts)?, &case)
+    });
+}
+
+fn small_case(window: Window) -> Case {
+    let metrics = ["sum(y)", "first(word)", "median(x)"].map(metric).to_vec();
+    let query = Query { metrics, ..Query::new(window, "ts") }.watermark(Ticks(20));
+    Case::new(TimeType::Int64, query, Order::Time.arrange(many_rows(12, 2)))
+}
+
+/// Every truncation of `bytes`, and `bytes` with each byte flipped in turn.
+fn damaged(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let flipped = |index: usize| {
+        let mut copy = bytes.to_vec();
+        copy[index] ^= 1 << (index % 8);
+        copy
+    };
+    (0..bytes.len()).flat_map(move |index| [bytes[..index].to_vec(), flipped(index)])
+}
+
+#[test]
+fn every_truncation_and_byte_flip_is_an_error() {
+    for case in window_kinds().map(small_case) {
+        let plan = case.plan();
+        let (mut stream, mut follower) = (Stream::new(&plan).unwrap(), Stream::new(&plan).unwrap());
+        stream.track_changes();
+        stream.push(&case.batch(&case.rows)).unwrap();
+        let changes = stream.take_changes(b"token").unwrap();
+        for bytes in damaged(&stream.snapshot(b"token").unwrap()) {
+            assert!(matches!(Stream::restore(&plan, &bytes), Err(Error::Snapshot(_))));
+        }
+        for bytes in damaged(&changes) {
+            assert!(matches!(follower.apply_changes(&bytes), Err(Error::Snapshot(_))));
+        }
+        follower.apply_changes(&changes).unwrap();
+        case.same_order(
+            &case.read(&follower.flush().unwrap()),
+            &case.read(&stream.flush().unwrap()),
+        )
+        .unwrap();
+    }
+}
+
+#[test]
+fn a_snapshot_of_another_query_is_an_error() {
+    let case = small_case(Window::tumble(Ticks(10)));
+    let snapshot = Stream::new(&case.plan()).unwrap().snapshot(b"").unwrap();
+    let changes: [fn(&mut Case); 6] = [
+        |case| case.query.window = Window::tumble(Ticks(11)),
+        |case| case.query.window.shift = Some(Ticks(1)),
+        |case| case.query.metrics[0].function = metric("max(y)").function,
+        |case| case.query.metrics[0].filter = Some("keep".into()),
+        |case| case.keys = crate::keys::KeyLayout::Uuid,
+        |case| case.time = TimeType::Date,
+    ];
+    for change in changes {
+        let mut other = case.clone();
+        change(&mut other);
+        assert!(
+            matches!(Stream::restore(&other.plan(), &snapshot), Err(Error::Snapshot(_))),
+            "{other:?}"
+        );
+    }
+}
