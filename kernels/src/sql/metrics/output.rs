@@ -115,6 +115,10 @@ impl<'a> Writer<'a> {
         let own = self.evaluated(expression, &fill)?;
         let otherwise = match rule {
             Rule::Null => String::new(),
+            // A cast would round it for an integer metric, and each host in its own way.
+            Rule::Constant(Literal::Float(number)) if number.fract().abs() > 0.0 => {
+                format!("ELSE {number:?} ")
+            }
             Rule::Constant(constant) => format!("ELSE cast_to_type({}, {own}) ", sql_of(constant)),
             Rule::Previous => {
                 return Ok(format!("CASE WHEN NOT {filled} OR {has_previous} THEN {own} END"));

@@ -96,7 +96,7 @@ fn refuse_expansion(what: &str, expression: &[Token]) -> Result<()> {
     let refuse = &mut |used: Use| match used {
         Use::Call(site) if site.tokens[0].is_any(&["unnest", "unlist", "columns"]) => {
             Err(invalid!(
-                "{} in {what} gives several rows or columns for one. Put it in the input query",
+                "{} in {what} gives several rows or columns for one. Put it in a query of its own",
                 code(site.tokens)
             ))
         }
@@ -136,11 +136,13 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn select(&mut self, item: Item) -> Result<()> {
+        refuse_expansion("metrics", item.expression)?;
         if matches!(item.expression, [star] if star.is("*")) {
             return Err(invalid!("metrics cannot be `*`. For the input's rows, leave metrics out"));
         }
         let expression = rewrite(item.expression, &mut |used| match used {
             Use::Column(column) => self.column(column).map(Some),
+            Use::Path(_) => Ok(None),
             Use::Call(site) => self.call(site),
         })?;
         check_size("metrics", &expression)?;
@@ -204,7 +206,6 @@ impl<'a> Resolver<'a> {
             return Ok(Some(Token::name(name)));
         }
         for part in [Some(site.arguments), site.filter].into_iter().flatten() {
-            refuse_expansion("metrics", part)?;
             if let Some(inner) = find_aggregate(part, self.host)? {
                 return Err(invalid!(
                     "aggregates cannot be nested, but {} holds {inner}. Compute the inner one first, \
@@ -253,11 +254,15 @@ impl<'a> Resolver<'a> {
         }
         let mut args = Vec::new();
         let call = rewrite(&call, &mut |used| {
-            let Use::Column(column) = used else { return Ok(None) };
-            if let Some(meaning) = self.meaning(column).filter(|_| outer_names) {
-                return Ok(Some(meaning.token.clone()));
+            let path = match used {
+                Use::Column(column) => std::slice::from_ref(column),
+                Use::Path(path) => path,
+                Use::Call(_) => return Ok(None),
+            };
+            if let Some(meaning) = self.meaning(&path[0]).filter(|_| outer_names) {
+                return Ok((path.len() == 1).then(|| meaning.token.clone()));
             }
-            let name = self.inputs.column(std::slice::from_ref(column));
+            let name = self.inputs.column(path);
             let token = Token::name(&name);
             if !args.contains(&name) {
                 args.push(name);

@@ -21,6 +21,8 @@ const CONSTANTS: &[&str] =
 /// Something that an expression reads.
 pub enum Use<'a> {
     Column(&'a Token),
+    /// Names joined by dots. If it is kept, its first name is visited as a column.
+    Path(&'a [Token]),
     Call(&'a CallSite<'a>),
 }
 
@@ -154,7 +156,7 @@ impl<'t> Walk<'_, '_, 't> {
                             }
                         }
                         None => {
-                            replacement = (self.visit)(Use::Column(token))?;
+                            (replacement, length) = self.column(rest)?;
                             operand_due = false;
                         }
                     },
@@ -168,6 +170,24 @@ impl<'t> Walk<'_, '_, 't> {
         }
         self.variables.truncate(outer_variables);
         Ok(out)
+    }
+
+    /// The replacement for the column that `tokens` start with, and how many tokens it replaces.
+    fn column(&mut self, tokens: &[Token]) -> Result<(Option<Token>, usize)> {
+        let mut length = 1;
+        while let [dot, field @ ..] = &tokens[length..]
+            && dot.is(".")
+            && field.first().is_some_and(|name| name.identifier().is_some())
+            && CallSite::at(field).is_none()
+        {
+            length += 2;
+        }
+        if length > 1
+            && let Some(replacement) = (self.visit)(Use::Path(&tokens[..length]))?
+        {
+            return Ok((Some(replacement), length));
+        }
+        Ok(((self.visit)(Use::Column(&tokens[0]))?, 1))
     }
 
     /// The parentheses of `EXTRACT(field FROM operand)`, whose field is no column.

@@ -66,6 +66,7 @@ fn a_rule_applies_to_an_expressions_final_value() {
         first_metric("max(v) - window_start", "'prev'"),
         "CASE WHEN NOT filled OR has_previous THEN Previous(v) - previous_start END"
     );
+    assert!(first_metric(metric, "'0.5'").ends_with("ELSE 0.5 END"));
     let [from, to] = ["Previous", "Next"].map(|fill| format!("CAST({fill}(v) + 1 AS DOUBLE)"));
     assert_eq!(
         first_metric(metric, "'linear'"),

@@ -124,6 +124,7 @@ fn other_aggregates_go_to_the_host() {
     for (metric, host_sql, columns) in [
         ("round(bit_or(v) / sum(v))", r#"bit_or("v")"#, &["v"][..]),
         ("sum(DISTINCT v + v)", r#"sum(DISTINCT "v" + "v")"#, &["v"]),
+        ("bit_or(t.v.abs())", r#"bit_or("t.v".abs())"#, &["t.v"]),
         ("max(v, 3)", r#"max("v", 3)"#, &["v"]),
         ("bit_or(v) OVER (RANGE 5 PRECEDING)", r#"bit_or("v")"#, &["v"]),
         ("bit_or(1) FILTER (WHERE true)", "bit_or(1) FILTER (WHERE true)", &["ts"]),
