@@ -15,7 +15,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_array::RecordBatch;
 use transom::{Error, Result, Windows};
@@ -59,7 +59,7 @@ struct Lanes(Arc<Progress>);
 #[derive(Default)]
 struct Progress {
     claimed: AtomicUsize,
-    partitions: AtomicUsize,
+    finished: OnceLock<Arc<Finished>>,
 }
 
 struct Lane {
@@ -103,16 +103,17 @@ impl Source for Lanes {
     }
 
     fn progress(&self) -> f64 {
-        self.0.claimed.load(Relaxed) as f64 / self.0.partitions.load(Relaxed).max(1) as f64
+        let partitions = self.0.finished.get().map_or(0, |finished| finished.windows.partitions());
+        self.0.claimed.load(Relaxed) as f64 / partitions.max(1) as f64
     }
 }
 
 impl Lane {
-    fn next(&mut self, windows: &Windows) -> Result<Option<RecordBatch>> {
+    fn next(&mut self, finished: &Arc<Finished>) -> Result<Option<RecordBatch>> {
         if self.turn != Turn::Reader {
             return Err(unreadable());
         }
-        self.progress.partitions.store(windows.partitions(), Relaxed);
+        let windows = &self.progress.finished.get_or_init(|| finished.clone()).windows;
         loop {
             if let Some(batch) = self.partition.as_mut().and_then(Iterator::next) {
                 self.turn = Turn::Source;
@@ -151,7 +152,7 @@ impl ScalarFunction for Read {
         if result.rows()? != 1 {
             return Err(unreadable());
         }
-        let batch = lock(&lane).next(&finished.windows)?;
+        let batch = lock(&lane).next(&finished)?;
         let windows = batch.map(|batch| finished.kernel.present(&batch)).transpose()?;
         list.write(&one_list(windows.as_slice())?, result)
     }

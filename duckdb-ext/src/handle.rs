@@ -33,6 +33,11 @@ impl<T: Any + Send + Sync> Handle<T> {
         self.id
     }
 
+    /// Whether someone who found the object still holds it.
+    pub fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.object) > 2
+    }
+
     /// Writes one struct: the id, then NULLs, whose types tell the binder what the object will give.
     pub fn write_reference(&self, of: &ColumnType, result: Vector) -> Result<()> {
         let mut fields = new_null_array(&of.data_type(), 1).as_struct().columns().to_vec();

@@ -5,7 +5,7 @@ use transom::sql::{self, FUNCTIONS, quote_name, quote_text};
 use transom::{Error, Result};
 
 use crate::bridge::ColumnType;
-use crate::ffi::{Arguments, Context, Extension, LogicalType, Macro, ScalarFunction, Vector};
+use crate::ffi::{Arguments, Context, Extension, Help, LogicalType, Macro, ScalarFunction, Vector};
 use crate::{call, rewrite};
 
 const WRITE_SQL: &str = "transom_sql";
@@ -31,7 +31,7 @@ pub fn register(extension: &Extension) -> Result<()> {
             parameters: &parameters,
             body: &format!("FROM query({WRITE_SQL}({}{passed}))", quote_text(function.name)),
             is_table: true,
-            help: Some((function.description, function.example)),
+            help: Help { description: function.description, example: function.example },
         })?;
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! The aggregate that takes a call's whole input.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
@@ -10,7 +10,7 @@ use crate::bridge::{ColumnType, Memory};
 use crate::call;
 use crate::drain::{self, Finished};
 use crate::ffi::{AggregateFunction, Arguments, Context, Extension, LogicalType, Vector};
-use crate::handle::Handle;
+use crate::handle::{Handle, lock};
 use crate::kernel::{Kernel, Reader};
 use crate::memory::{Budget, Pool, Reservation};
 
@@ -28,12 +28,26 @@ struct Bound {
     reference: ColumnType,
     budget: Budget,
     threads: usize,
+    shelter: Shelter,
 }
 
 #[derive(Default)]
 struct State {
     parts: Vec<Part>,
     finished: Option<Handle<Finished>>,
+    shelter: Shelter,
+}
+
+/// Keeps windows for as long as the plan. A recursive CTE drops an aggregate's state after its first
+/// round, and goes on using the result.
+type Shelter = Arc<Mutex<Option<Handle<Finished>>>>;
+
+impl Drop for State {
+    fn drop(&mut self) {
+        if let Some(finished) = self.finished.take_if(|finished| finished.is_in_use()) {
+            *lock(&self.shelter) = Some(finished);
+        }
+    }
 }
 
 /// One thread's share.
@@ -60,6 +74,7 @@ impl AggregateFunction for Windows {
             positions: arguments.logical_type(1)?.equals(integer.logical())?.then_some(integer),
             reference,
             budget: self.0.budget(context)?,
+            shelter: Shelter::default(),
             threads: threads
                 .parse()
                 .map_err(|_| Error::Invalid(format!("cannot use {threads} threads")))?,
@@ -92,11 +107,12 @@ impl AggregateFunction for Windows {
         reservation.resize(aggregator.memory_size())
     }
 
-    fn combine(state: &mut State, other: State) {
-        state.parts.extend(other.parts);
+    fn combine(state: &mut State, mut other: State) {
+        state.parts.append(&mut other.parts);
     }
 
     fn finalize(bound: &Bound, state: &mut State, result: Vector) -> Result<()> {
+        state.shelter = bound.shelter.clone();
         let finished = match &mut state.finished {
             Some(finished) => finished,
             unfinished => {

@@ -34,6 +34,16 @@ def trades(start, stop, keys=7):
         FROM range({start}, {stop}) numbers(i)"""
 
 
+def create_stream(con, name, call):
+    con.execute(f"PRAGMA create_stream('{name}', $${call}$$)")
+
+
+def bounded(call):
+    """The query that gives what a stream of `call` has emitted."""
+    drop = ", on_late => 'drop'" if "watermark" in call else ""
+    return f"FROM {call[:-1]}, flush => false{drop})"
+
+
 def one(con, query):
     return con.execute(query).fetchone()[0]
 

@@ -10,7 +10,7 @@ use transom::{Error, Result};
 
 use super::function::count_arguments;
 use super::{
-    Arguments, Context, ErrorSlot, Extension, LogicalType, Vector, borrow, drop_boxed, guard,
+    Arguments, Context, ErrorSlot, Extension, Help, LogicalType, Vector, borrow, drop_boxed, guard,
     opaque, sys,
 };
 use crate::handle::lock;
@@ -44,6 +44,7 @@ impl Extension<'_> {
         let builder = Builder(get!(duckdb_v2_aggregate_function_create(factory))?);
         let handle = builder.0;
         call!(duckdb_v2_aggregate_function_set_name(handle, &name.into()))?;
+        Help::default().add_to(get!(duckdb_v2_aggregate_function_get_docs(handle))?)?;
         self.accept_anything(get!(duckdb_v2_aggregate_function_get_signature(handle))?)?;
         call!(duckdb_v2_aggregate_function_set_user_data(handle, &mut opaque(function)))?;
         let set = |key, value| call!(duckdb_v2_aggregate_function_set_property(handle, key, value));

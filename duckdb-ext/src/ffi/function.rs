@@ -34,8 +34,33 @@ pub struct Macro<'a> {
     pub body: &'a str,
     /// Whether the body is a query.
     pub is_table: bool,
-    /// A description and an example, for `duckdb_functions()`.
-    pub help: Option<(&'a str, &'a str)>,
+    /// How it is used.
+    pub help: Help<'a>,
+}
+
+/// What `duckdb_functions()` says of a function. The default is for those that users do not call.
+#[derive(Clone, Copy)]
+pub struct Help<'a> {
+    /// What it does.
+    pub description: &'a str,
+    /// A statement that uses it.
+    pub example: &'a str,
+}
+
+impl Default for Help<'_> {
+    fn default() -> Self {
+        Self {
+            description: "Internal to Transom: called by the SQL that its window functions and streams expand to.",
+            example: "FROM tumble('range(10)', 'range', 5, metrics => 'count(*)')",
+        }
+    }
+}
+
+impl Help<'_> {
+    pub(super) fn add_to(self, docs: sys::duckdb_v2_function_docs_handle) -> Result<()> {
+        call!(duckdb_v2_function_docs_set_description(docs, &self.description.into()))?;
+        call!(duckdb_v2_function_docs_add_example(docs, &"".into(), &self.example.into()))
+    }
 }
 
 impl<'a> Extension<'a> {
@@ -55,11 +80,7 @@ impl<'a> Extension<'a> {
         call!(duckdb_v2_macro_function_set_body(builder.0, &definition.body.into()))?;
         let signature = get!(duckdb_v2_macro_function_get_signature(builder.0))?;
         self.accept_optional(signature, definition.parameters)?;
-        if let Some((description, example)) = definition.help {
-            let docs = get!(duckdb_v2_macro_function_get_docs(builder.0))?;
-            call!(duckdb_v2_function_docs_set_description(docs, &description.into()))?;
-            call!(duckdb_v2_function_docs_add_example(docs, &"".into(), &example.into()))?;
-        }
+        definition.help.add_to(get!(duckdb_v2_macro_function_get_docs(builder.0))?)?;
         call!(duckdb_v2_extension_register_macro_function(self.handle, builder.0))
     }
 

@@ -57,7 +57,7 @@ mod vector;
 
 pub use aggregate::AggregateFunction;
 pub use context::Context;
-pub use function::{Arguments, Extension, Macro};
+pub use function::{Arguments, Extension, Help, Macro};
 pub use scalar::ScalarFunction;
 pub use source::Source;
 pub use types::{LogicalType, TypeId};

@@ -2,13 +2,19 @@
 
 use transom::Result;
 
-use super::{Arguments, Context, ErrorSlot, Extension, borrow, guard, opaque, sys};
+use super::{Arguments, Context, ErrorSlot, Extension, Help, borrow, guard, opaque, sys};
 
 owned!(Builder(duckdb_v2_pragma_function_handle, duckdb_v2_pragma_function_destroy));
 
 impl Extension<'_> {
     /// Registers a pragma. `expand` gets an argument for each parameter, NULL if it was left out.
-    pub fn add_pragma<F>(&self, name: &str, parameters: &[&str], expand: F) -> Result<()>
+    pub fn add_pragma<F>(
+        &self,
+        name: &str,
+        parameters: &[&str],
+        help: Help,
+        expand: F,
+    ) -> Result<()>
     where
         F: Fn(Arguments, Context) -> Result<String> + Send + Sync + 'static,
     {
@@ -16,6 +22,7 @@ impl Extension<'_> {
         let builder = Builder(get!(duckdb_v2_pragma_function_create(factory))?);
         let handle = builder.0;
         call!(duckdb_v2_pragma_function_set_name(handle, &name.into()))?;
+        help.add_to(get!(duckdb_v2_pragma_function_get_docs(handle))?)?;
         self.accept_optional(get!(duckdb_v2_pragma_function_get_signature(handle))?, parameters)?;
         call!(duckdb_v2_pragma_function_set_user_data(handle, &mut opaque(expand)))?;
         call!(duckdb_v2_pragma_function_set_query_callback(handle, Some(query::<F>)))?;

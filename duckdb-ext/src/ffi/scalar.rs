@@ -6,7 +6,7 @@ use transom::Result;
 
 use super::function::count_arguments;
 use super::{
-    Arguments, Context, ErrorSlot, Extension, LogicalType, Vector, borrow, guard, opaque, sys,
+    Arguments, Context, ErrorSlot, Extension, Help, LogicalType, Vector, borrow, guard, opaque, sys,
 };
 
 owned!(Builder(duckdb_v2_scalar_function_handle, duckdb_v2_scalar_function_destroy));
@@ -35,6 +35,7 @@ impl Extension<'_> {
         let builder = Builder(get!(duckdb_v2_scalar_function_create(factory))?);
         let handle = builder.0;
         call!(duckdb_v2_scalar_function_set_name(handle, &name.into()))?;
+        Help::default().add_to(get!(duckdb_v2_scalar_function_get_docs(handle))?)?;
         self.accept_anything(get!(duckdb_v2_scalar_function_get_signature(handle))?)?;
         call!(duckdb_v2_scalar_function_set_user_data(handle, &mut opaque(function)))?;
         let set = |key, value| call!(duckdb_v2_scalar_function_set_property(handle, key, value));

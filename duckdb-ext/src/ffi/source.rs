@@ -4,7 +4,7 @@ use sys::DUCKDB_V2_ORDER_PRESERVATION::DUCKDB_V2_ORDER_PRESERVATION_NO_ORDER as 
 use transom::Result;
 
 use super::{
-    Context, ErrorSlot, Extension, LogicalType, TypeId, Vector, borrow, guard, opaque, sys,
+    Context, ErrorSlot, Extension, Help, LogicalType, TypeId, Vector, borrow, guard, opaque, sys,
 };
 
 owned!(Builder(duckdb_v2_table_function_handle, duckdb_v2_table_function_destroy));
@@ -35,6 +35,7 @@ impl Extension<'_> {
         let builder = Builder(get!(duckdb_v2_table_function_create(factory))?);
         let handle = builder.0;
         call!(duckdb_v2_table_function_set_name(handle, &name.into()))?;
+        Help::default().add_to(get!(duckdb_v2_table_function_get_docs(handle))?)?;
         call!(duckdb_v2_table_function_set_bind_callback(handle, Some(bind::<S>)))?;
         call!(duckdb_v2_table_function_set_init_global_callback(handle, Some(start::<S>)))?;
         call!(duckdb_v2_table_function_set_init_local_callback(handle, Some(start_local::<S>)))?;

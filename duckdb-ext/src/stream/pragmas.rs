@@ -9,30 +9,60 @@ use super::job::Cache;
 use super::statements::Statements;
 use crate::call;
 use crate::constant::Constant;
-use crate::ffi::{Arguments, Context, Extension, Macro, Value};
+use crate::ffi::{Arguments, Context, Extension, Help, Macro, Value};
+
+const CREATE: Help = Help {
+    description: "Keeps the windows of a table up to date in a new table, as rows are inserted.",
+    example: "PRAGMA create_stream('bars', $$ tumble('trades', 'ts', '1 minute', by => 'sym', \
+              metrics => 'max(price) AS high', watermark => '5 seconds') $$)",
+};
+const ADVANCE: Help = Help {
+    description: "Moves a stream's clocks to a time, without a row.",
+    example: "PRAGMA advance_stream('bars', '2025-01-06 16:00')",
+};
+const FLUSH: Help = Help {
+    description: "Moves a stream's clocks past every open window.",
+    example: "PRAGMA flush_stream('bars')",
+};
+const RESUME: Help = Help {
+    description: "Attaches a stream again, and feeds it the rows that it has not seen.",
+    example: "PRAGMA resume_stream('bars')",
+};
+const DROP: Help = Help {
+    description: "Stops a stream. Its emitted and late rows stay.",
+    example: "PRAGMA drop_stream('bars')",
+};
+const LIST: Help = Help {
+    description: "The streams of the current database, with their counters.",
+    example: "FROM streams()",
+};
 
 pub fn register(extension: &Extension, cache: &Cache) -> Result<()> {
     let (on_create, on_drop) = (cache.clone(), cache.clone());
-    extension.add_pragma("create_stream", &["name", "call"], move |arguments, context| {
-        create(arguments, context, &on_create)
+    extension.add_pragma(
+        "create_stream",
+        &["name", "call"],
+        CREATE,
+        move |arguments, context| create(arguments, context, &on_create),
+    )?;
+    extension.add_pragma("advance_stream", &["name", "time"], ADVANCE, advance)?;
+    extension.add_pragma("flush_stream", &["name"], FLUSH, |arguments, context| {
+        Ok(Statements::new(&existing(arguments, context)?)?.advance(None))
     })?;
-    extension.add_pragma("drop_stream", &["name"], move |arguments, context| {
+    extension.add_pragma("resume_stream", &["name", "skip"], RESUME, resume)?;
+    extension.add_pragma("drop_stream", &["name"], DROP, move |arguments, context| {
         let definition = existing(arguments, context)?;
         on_drop.forget(&definition.name);
         Ok(Statements::new(&definition)?.drop(Definition::all(context)?.len() == 1))
     })?;
-    extension.add_pragma("advance_stream", &["name", "time"], advance)?;
-    extension.add_pragma("flush_stream", &["name"], |arguments, context| {
-        Ok(Statements::new(&existing(arguments, context)?)?.advance(None))
-    })?;
-    extension.add_pragma("resume_stream", &["name", "skip"], resume)?;
     extension.add_scalar("transom_streams_sql", Constant(list))?;
+    let body = "FROM query(transom_streams_sql())";
     extension.add_macro(&Macro {
         name: "streams",
-        body: "FROM query(transom_streams_sql())",
+        parameters: &[],
+        body,
         is_table: true,
-        help: Some(("The streams of the current database, with their counters.", "FROM streams()")),
-        ..Macro::default()
+        help: LIST,
     })
 }
 

@@ -58,7 +58,7 @@ impl<'a> Statements<'a> {
         let open = self.windows(&format!(
             "(SELECT step.job, windows FROM {}, {state} WHERE {})",
             self.step(&self.no_rows(), "'open', NULL"),
-            self.require_attached(false)
+            self.require_current(false)
         ));
         let mut statements = vec![
             format!("CREATE SCHEMA IF NOT EXISTS {SCHEMA}"),
@@ -125,7 +125,7 @@ impl<'a> Statements<'a> {
     /// Moves the clocks to `time`, or without one past every open window.
     pub fn advance(&self, time: Option<&str>) -> String {
         let action = time.map_or("'flush', NULL".to_owned(), |time| format!("'advance', {time}"));
-        self.update(&self.no_rows(), &action, &self.require_attached(true))
+        self.update(&self.no_rows(), &action, &self.require_current(true))
     }
 
     pub fn drop(&self, is_last: bool) -> String {
@@ -177,7 +177,7 @@ impl<'a> Statements<'a> {
             self.update(
                 "__transom_new",
                 "'insert', NULL",
-                &format!("CASE WHEN t.n > 0 THEN {} END", self.require_all_seen()),
+                &format!("CASE WHEN t.n > 0 THEN {} END", self.require_all_seen("t.n")),
             ),
             format!("INSERT INTO {output} {}", self.windows(&self.unless_shadowed(""))),
             format!(
@@ -306,24 +306,26 @@ impl<'a> Statements<'a> {
         )
     }
 
-    fn require_attached(&self, in_current_database: bool) -> String {
+    /// That the stream is attached and has missed nothing.
+    fn require_current(&self, in_current_database: bool) -> String {
         let name = quote_text(&self.definition.name);
         let problem = format!(
             "the stream {name} is detached: its input was replaced, or the database was imported \
              or copied. Run PRAGMA resume_stream({name})"
         );
-        require(&self.is_attached(in_current_database), &problem)
+        let attached = require(&self.is_attached(in_current_database), &problem);
+        format!("CASE WHEN {attached} THEN {} END", self.require_all_seen("0"))
     }
 
     /// A transaction that began before the trigger existed does not fire it. Its rows show as a table
     /// that is larger than all that the stream has seen.
-    fn require_all_seen(&self) -> String {
+    fn require_all_seen(&self, new_rows: &str) -> String {
         let Self { input, state, .. } = self;
         let name = quote_text(&self.definition.name);
         require(
             &format!(
                 "(SELECT count(*) FROM {input}, (SELECT 1 FROM {state} WHERE batches % (seen // \
-                 {ROWS_COUNTED_PER_BATCH} + 1) = 0)) <= seen + t.n"
+                 {ROWS_COUNTED_PER_BATCH} + 1) = 0)) <= seen + {new_rows}"
             ),
             &format!(
                 "the stream {name} has missed rows of a transaction that was open while it was \
