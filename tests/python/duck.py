@@ -2,14 +2,15 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import duckdb
+import duckdb_cli
 
 ROOT = Path(__file__).parents[2]
 EXTENSION = Path(os.environ.get("TRANSOM_EXTENSION", ROOT / "target/transom.duckdb_extension")).absolute()
-CLI = [Path(sys.executable).with_name("duckdb"), "-unsigned", "-bail", "-cmd", f"LOAD '{EXTENSION}'"]
+# The program itself rather than its launcher, so that killing the process kills DuckDB.
+CLI = [Path(duckdb_cli.__file__).with_name("duckdb"), "-unsigned", "-bail", "-cmd", f"LOAD '{EXTENSION}'"]
 OHLC = "first(price) AS o, max(price) AS h, min(price) AS l, last(price) AS c, sum(volume) AS v"
 
 

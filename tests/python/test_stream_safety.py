@@ -1,12 +1,10 @@
 """A stream that would miss, repeat or misplace rows fails instead, and can be mended."""
 
-import gzip
 import random
 import shutil
 import subprocess
 import threading
 import time
-from pathlib import Path
 
 import duckdb
 import pytest
@@ -38,7 +36,9 @@ def test_kill(path):
         start(con)
     rng, rows = random.Random(1), 500
     for _ in range(8):
-        inserts = (f"INSERT INTO t {trades(n, n + 400)}; SELECT 1;\n" for n in range(rows, rows + 40_000, 400))
+        inserts = (
+            f"INSERT INTO t {trades(n, n + 400)}; SELECT 1;\n" for n in range(rows, rows + 40_000, 400)
+        )
         script = path.with_suffix(".sql")
         script.write_text("SET checkpoint_threshold = '100KB';" + "".join(inserts))
         with subprocess.Popen([*CLI, path, "-f", script], stdout=subprocess.PIPE) as writer:

@@ -91,12 +91,18 @@ def test_latest(con):
     create_stream(con, "s", call)
     con.execute(f"INSERT INTO t {trades(500, 5000)}; PRAGMA flush_stream('s')")
     assert one(con, "SELECT count(*) FROM s WHERE firing = 'retract'") > 0
-    assert_same(con, "SELECT * EXCLUDE (firing) FROM s_latest", f"FROM session('t', 'ts', '2s', {SUMS.split(', water')[0]})")
+    assert_same(
+        con,
+        "SELECT * EXCLUDE (firing) FROM s_latest",
+        f"FROM session('t', 'ts', '2s', {SUMS.split(', water')[0]})",
+    )
 
 
 def test_several_streams_and_streams_on_streams(con):
     sessions = f"session('t', 'ts', '2s', {SUMS})"
-    minutes = "tumble('bars', 'window_start', '1m', by => 'sym', metrics => 'sum(v) AS v', key_watermark => '0s')"
+    minutes = (
+        "tumble('bars', 'window_start', '1m', by => 'sym', metrics => 'sum(v) AS v', key_watermark => '0s')"
+    )
     for name, call in [("bars", BARS), ("sessions", sessions), ("minutes", minutes)]:
         create_stream(con, name, call)
     for start in range(500, 3000, 500):
@@ -112,7 +118,9 @@ def test_rollback_and_failed_inserts_leave_no_trace(con):
     assert_current(con)
     con.execute("ROLLBACK")
     with pytest.raises(duckdb.InvalidInputException, match="overflow"):
-        con.execute(f"INSERT INTO t SELECT * REPLACE (9223372036854775807 AS volume) FROM ({trades(500, 900)})")
+        con.execute(
+            f"INSERT INTO t SELECT * REPLACE (9223372036854775807 AS volume) FROM ({trades(500, 900)})"
+        )
     con.execute("CREATE UNIQUE INDEX one_each ON bars (window_start, sym); INSERT INTO bars FROM bars_open")
     with pytest.raises(duckdb.ConstraintException):
         con.execute(f"INSERT INTO t {trades(500, 900)}")
@@ -137,13 +145,17 @@ def test_two_writers_and_a_reader(con):
 
 def test_deleting_input_changes_nothing(con):
     create_stream(con, "bars", BARS)
-    con.execute(f"DELETE FROM t; INSERT INTO t {trades(500, 2000)}; CREATE TABLE everything AS {trades(0, 2000)}")
+    con.execute(
+        f"DELETE FROM t; INSERT INTO t {trades(500, 2000)}; CREATE TABLE everything AS {trades(0, 2000)}"
+    )
     assert_current(con, call=BARS.replace("'t'", "'everything'"))
 
 
 def test_added_columns_are_ignored(con):
     create_stream(con, "bars", BARS)
-    con.execute(f"ALTER TABLE t ADD COLUMN venue VARCHAR; INSERT INTO t SELECT *, 'X' FROM ({trades(500, 2000)})")
+    con.execute(
+        f"ALTER TABLE t ADD COLUMN venue VARCHAR; INSERT INTO t SELECT *, 'X' FROM ({trades(500, 2000)})"
+    )
     assert_current(con)
     assert one(con, "SELECT count(*) FROM bars_late") > 0
 
@@ -156,8 +168,12 @@ def test_keeps_its_time_zone(con):
 
 
 def test_keys_keep_their_types(path):
-    call = """tumble('k', 'ts', 10, by => 'e, u, s', metrics => 'first([ts]) AS l, count(*)', watermark => 0)"""
-    rows = "SELECT i, ['a', 'b'][i % 2 + 1], md5((i % 2)::TEXT), ['x', 'X'][i % 4 // 2 + 1] FROM range({}) n(i)"
+    call = (
+        """tumble('k', 'ts', 10, by => 'e, u, s', metrics => 'first([ts]) AS l, count(*)', watermark => 0)"""
+    )
+    rows = (
+        "SELECT i, ['a', 'b'][i % 2 + 1], md5((i % 2)::TEXT), ['x', 'X'][i % 4 // 2 + 1] FROM range({}) n(i)"
+    )
     with connect(path) as con:
         con.execute("CREATE TABLE k (ts BIGINT, e ENUM('b', 'a'), u UUID, s VARCHAR COLLATE NOCASE)")
         create_stream(con, "s", call)
@@ -172,7 +188,9 @@ def test_names_stay_text(con):
     name, schema = """it's "a"; DROP TABLE t --.流""", '"a schema"'
     con.execute(f"CREATE SCHEMA {schema}; USE {schema}")
     call = BARS.replace("'t'", "'main.t'")
-    con.execute("PRAGMA create_stream(" + ", ".join("'" + s.replace("'", "''") + "'" for s in (name, call)) + ")")
+    con.execute(
+        "PRAGMA create_stream(" + ", ".join("'" + s.replace("'", "''") + "'" for s in (name, call)) + ")"
+    )
     con.execute(f"USE main; INSERT INTO t {trades(500, 1000)}")
     assert_current(con, f"""{schema}."{name.replace('"', '""')}\"""")
     assert one(con, "SELECT name FROM streams()") == name
@@ -189,7 +207,13 @@ def test_drop(con):
     con.execute("PRAGMA drop_stream('other')")
     left = """SELECT table_name FROM information_schema.tables WHERE table_catalog = 'memory'
         UNION ALL SELECT trigger_name FROM duckdb_triggers() UNION ALL SELECT name FROM streams()"""
-    assert {name for (name,) in con.execute(left).fetchall()} == {"t", "bars", "bars_late", "other", "other_late"}
+    assert {name for (name,) in con.execute(left).fetchall()} == {
+        "t",
+        "bars",
+        "bars_late",
+        "other",
+        "other_late",
+    }
 
 
 @pytest.mark.parametrize(
@@ -213,4 +237,6 @@ def test_refusals_leave_nothing(con, name, call, message):
     con.execute("CREATE VIEW v AS FROM t")
     with pytest.raises(duckdb.Error, match=message):
         create_stream(con, name, call)
-    assert con.execute("SELECT count(*), (SELECT count(*) FROM streams()) FROM duckdb_tables()").fetchone() == (1, 0)
+    assert con.execute(
+        "SELECT count(*), (SELECT count(*) FROM streams()) FROM duckdb_tables()"
+    ).fetchone() == (1, 0)

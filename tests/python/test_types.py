@@ -51,7 +51,9 @@ def values(request, tmp_path_factory):
 
 def assert_types(con, *columns):
     expected = one(con, "SELECT typeof(x) FROM t")
-    assert [one(con, f"SELECT typeof({column}) FROM actual") for column in columns] == [expected] * len(columns)
+    assert [one(con, f"SELECT typeof({column}) FROM actual") for column in columns] == [expected] * len(
+        columns
+    )
 
 
 @pytest.mark.parametrize("condition", ["true", "ts % 3 = 0"])
@@ -90,7 +92,8 @@ def test_sum_types(con, column, total):
 
 
 @pytest.mark.parametrize(
-    "time", ["TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP", "TIMESTAMP_NS", "TIMESTAMPTZ", "DATE", "TIME", "TIME_NS"]
+    "time",
+    ["TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP", "TIMESTAMP_NS", "TIMESTAMPTZ", "DATE", "TIME", "TIME_NS"],
 )
 @pytest.mark.parametrize("options", ["", ", metrics => 'count(*)'"])
 def test_bounds_have_the_times_type(con, time, options):
@@ -104,14 +107,18 @@ def test_bounds_have_the_times_type(con, time, options):
 
 @pytest.mark.parametrize("options", ["", ", metrics => 'count(*)'"])
 def test_time_zone_setting_is_the_default(con, options):
-    con.execute("SET TimeZone = 'America/New_York'; CREATE TABLE t AS SELECT TIMESTAMPTZ '2025-03-09 12:00' AS ts")
+    con.execute(
+        "SET TimeZone = 'America/New_York'; CREATE TABLE t AS SELECT TIMESTAMPTZ '2025-03-09 12:00' AS ts"
+    )
     hours = "SELECT (epoch(window_end) - epoch(window_start)) / 3600"
     assert one(con, f"{hours} FROM tumble('t', 'ts', '1 day'{options})") == 23
     assert one(con, f"{hours} FROM tumble('t', 'ts', '1 day', timezone => 'UTC'{options})") == 24
 
 
 def test_default_collation_and_filled_keys(con):
-    con.execute("SET default_collation = 'nocase'; CREATE TABLE t AS FROM (VALUES (1, 'AB'), (3, 'Ab')) v(ts, k)")
+    con.execute(
+        "SET default_collation = 'nocase'; CREATE TABLE t AS FROM (VALUES (1, 'AB'), (3, 'Ab')) v(ts, k)"
+    )
     call = "tumble('t', 'ts', 1, by => 'k', metrics => 'count(*)', fill => 'null', fill_from => 0)"
     assert con.execute(f"SELECT k FROM {call} ORDER BY window_start").fetchall() == [("AB",)] * 3 + [("Ab",)]
 
@@ -132,6 +139,8 @@ def test_what_cannot_be_right_is_refused(con, metrics, options, message):
 
 
 def test_listed_aggregates_are_duckdbs(con):
-    names = con.execute("SELECT lower(function_name) FROM duckdb_functions() WHERE function_type = 'aggregate'")
+    names = con.execute(
+        "SELECT lower(function_name) FROM duckdb_functions() WHERE function_type = 'aggregate'"
+    )
     known = {name for (name,) in names.fetchall() if not name.startswith("transom_")}
     assert set((ROOT / "duckdb-ext/src/aggregates.txt").read_text().split()) == known

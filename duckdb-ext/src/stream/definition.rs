@@ -103,6 +103,9 @@ fn refuse_unfit(call: &Call) -> Result<()> {
         "idle_timeout needs a timer, and a stream in DuckDB runs only when rows are inserted. Move \
          its clocks with PRAGMA advance_stream instead"
             .to_owned()
+    } else if call.route == Route::Assign {
+        "a stream needs a clock to close its windows. Add one, such as watermark => '0 seconds'"
+            .to_owned()
     } else if call.route == Route::Late {
         "a stream puts its late rows in a table of their own, NAME_late. Leave out emit => 'late'"
             .to_owned()

@@ -7,7 +7,6 @@ use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, new_null_array};
 
 use arrow_schema::DataType;
 
-use transom::sql::Route;
 use transom::{Error, Result, Stream};
 
 use super::definition::Definition;
@@ -69,7 +68,7 @@ impl AggregateFunction for Gather {
         };
         let (call, columns) = (definition.call()?, arguments.types(5)?);
         let kernel = Kernel::new(&call, &columns, context, || definition.zone.clone())?;
-        if action == Action::Attach || call.route == Route::Assign {
+        if action == Action::Attach {
             Stream::new(&kernel.plan)?;
         }
         let integer = ColumnType::integer(context)?.into_logical();
