@@ -136,6 +136,41 @@ impl Delivery {
     }
 }
 
+/// What a stream's caller may do between batches.
+#[derive(Clone, Copy, Debug)]
+pub enum Call {
+    Nothing,
+    Advance(i64),
+    Hold(Option<i64>),
+    Flush,
+    ReportWaiting,
+}
+
+impl Call {
+    /// One for each of the first batches.
+    pub fn some() -> impl Strategy<Value = Vec<Self>> {
+        let call = prop_oneof![
+            6 => Just(Self::Nothing),
+            2 => (-40..50_i64).prop_map(Self::Advance),
+            2 => proptest::option::of(-40..50_i64).prop_map(Self::Hold),
+            1 => Just(Self::Flush),
+            1 => Just(Self::ReportWaiting),
+        ];
+        prop_oneof![Just(Vec::new()), vec(call, 1..30)]
+    }
+
+    pub fn make(self, case: &Case, stream: &mut Stream) -> Result<Vec<Emitted>> {
+        let windows = match self {
+            Self::Nothing => Vec::new(),
+            Self::Advance(to) => stream.advance_ticks(case.time.native(to))?,
+            Self::Hold(at) => stream.hold_watermark(at.map(|at| case.time.native(at)))?,
+            Self::Flush => stream.flush()?,
+            Self::ReportWaiting => stream.report_waiting()?,
+        };
+        Ok(case.read(&windows))
+    }
+}
+
 /// All that a stream gave.
 #[derive(Default)]
 pub struct Streamed {
@@ -157,24 +192,30 @@ impl Streamed {
         Ok(())
     }
 
-    /// Pushes every batch into `stream`, calling `between` after each, and flushes it.
+    /// Pushes every batch into `stream`, each followed by one of the `calls` while they last, and
+    /// flushes it. `between` runs after every push and call.
     pub fn run(
         case: &Case,
         cuts: &Cuts,
+        calls: &[Call],
         mut stream: Stream,
         mut between: impl FnMut(&mut Stream) -> Result<()>,
     ) -> Result<Self> {
         let mut streamed = Self::default();
-        for batch in cuts.batches(case) {
-            streamed.push(case, &mut stream, &batch)?;
+        for (index, batch) in cuts.batches(case).iter().enumerate() {
+            streamed.push(case, &mut stream, batch)?;
             between(&mut stream)?;
+            if let Some(call) = calls.get(index) {
+                streamed.emitted.extend(call.make(case, &mut stream)?);
+                between(&mut stream)?;
+            }
         }
-        streamed.emitted.extend(case.read(&stream.flush()?));
+        streamed.emitted.extend(Call::Flush.make(case, &mut stream)?);
         Ok(streamed)
     }
 
-    pub fn unbroken(case: &Case, cuts: &Cuts) -> Result<Self> {
-        Self::run(case, cuts, Stream::new(&case.plan())?, |_| Ok(()))
+    pub fn unbroken(case: &Case, cuts: &Cuts, calls: &[Call]) -> Result<Self> {
+        Self::run(case, cuts, calls, Stream::new(&case.plan())?, |_| Ok(()))
     }
 
     /// Requires the same late rows, and the same windows in the same order for each key.

@@ -6,14 +6,15 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use proptest::prelude::*;
 use transom::Duration::Integer as Ticks;
-use transom::{Emit, Error, EventTime, OnLate, Stream, WindowKind};
+use transom::{Emit, Error, EventTime, Metric, OnLate, Plan, Query, Stream, Window, WindowKind};
 
-use crate::aggregates::CALLS;
+use crate::aggregates::{CALLS, metric};
 use crate::bounded::equals_the_model;
 use crate::case::Case;
-use crate::drive::{Cuts, Delivery, Streamed};
+use crate::drive::{Call, Cuts, Delivery, Streamed};
 use crate::generate::{self, Order, any_streams, bars, cases, check, filled, metrics, with_clocks};
 use crate::model::Model;
+use crate::time_type::TimeType;
 
 /// Streams of every kind of window that the model can replay out of order.
 fn modelled_streams() -> impl Strategy<Value = Case> {
@@ -106,24 +107,39 @@ fn early_results() {
 }
 
 #[test]
-fn advancing_the_clock_closes_windows_and_makes_rows_late() {
-    check((modelled_streams(), Cuts::any(), -40..30_i64), |(mut case, cuts, start)| {
+fn advancing_holding_and_flushing_move_the_clocks() {
+    check((modelled_streams(), Cuts::any(), Call::some()), |(mut case, cuts, mut calls)| {
         case.query.time = Some("ts".into());
-        case.query.event_time.watermark.get_or_insert(Ticks(50));
+        case.query.event_time.watermark.get_or_insert(Ticks(20));
         (case.query.event_time.max_ahead, case.query.window.align) = (None, None);
+        if matches!(case.query.window.kind, WindowKind::Count { .. }) {
+            calls.retain(|call| !matches!(call, Call::Flush));
+        }
         let (mut stream, mut model) = (Stream::new(&case.plan())?, Model::new(&case));
         let mut ours = Streamed::default();
-        for batch in cuts.batches(&case) {
-            let clock = start + batch.0.start as i64 / 2;
-            ours.emitted.extend(case.read(&stream.advance_ticks(case.time.native(clock))?));
-            model.advance(clock);
+        for (batch, call) in cuts.batches(&case).iter().zip(calls) {
+            ours.emitted.extend(call.make(&case, &mut stream)?);
+            model.call(call);
             case.same_windows(&ours.emitted, &model.emitted())?;
-            ours.push(&case, &mut stream, &batch)?;
+            ours.push(&case, &mut stream, batch)?;
             model.push(batch.0.len());
             prop_assert_eq!(&ours.late, &model.late, "the late rows differ");
         }
         Ok(())
     });
+}
+
+#[test]
+fn under_a_watermark_alone_forgetting_idle_keys_loses_no_row() {
+    let shapes = prop_oneof![generate::grids(), generate::sessions()].boxed();
+    streams_like_the_model((with_clocks(cases(shapes, bars())), 1..20_i64).prop_map(
+        |(mut case, ttl)| {
+            let rules = &mut case.query.event_time;
+            rules.watermark = rules.watermark.or(rules.key_watermark);
+            (rules.key_watermark, rules.resolution, rules.key_ttl) = (None, None, Some(Ticks(ttl)));
+            case
+        },
+    ));
 }
 
 #[test]
@@ -179,7 +195,7 @@ fn ordered_input_gives_the_windows_of_the_bounded_query() {
             case.rows = Order::Time.arrange(case.rows);
             let expected = Model::bounded(&case).emitted();
             case.query.event_time.watermark = case.query.time.as_ref().map(|_| Ticks(delay));
-            let ours = Streamed::unbroken(&case, &cuts)?;
+            let ours = Streamed::unbroken(&case, &cuts, &[])?;
             prop_assert!(ours.late.is_empty());
             case.same_order(&ours.emitted, &expected)
         },
@@ -189,15 +205,15 @@ fn ordered_input_gives_the_windows_of_the_bounded_query() {
 #[test]
 fn batch_cuts_change_nothing() {
     check((any_streams(), Cuts::any()), |(case, cuts)| {
-        Streamed::unbroken(&case, &cuts)?
-            .same_as(&Streamed::unbroken(&case, &Cuts::every(1))?, &case)
+        Streamed::unbroken(&case, &cuts, &[])?
+            .same_as(&Streamed::unbroken(&case, &Cuts::every(1), &[])?, &case)
     });
 }
 
 #[test]
 fn a_replay_equals_the_stream() {
     check((any_streams(), Delivery::any()), |(case, delivery)| {
-        let streamed = Streamed::unbroken(&case, &delivery.cuts)?;
+        let streamed = Streamed::unbroken(&case, &delivery.cuts, &[])?;
         case.same_windows(&case.read(&delivery.run(&case)?), &streamed.emitted)
     });
 }
@@ -210,6 +226,7 @@ fn shards_together_equal_one_stream() {
             let shard = Streamed::run(
                 &case,
                 &cuts,
+                &[],
                 Stream::shard(&case.plan(), index, count)?,
                 |_| Ok(()),
             )?;
@@ -217,8 +234,35 @@ fn shards_together_equal_one_stream() {
             together.late.extend(shard.late);
         }
         together.late.sort();
-        together.same_as(&Streamed::unbroken(&case, &cuts)?, &case)
+        together.same_as(&Streamed::unbroken(&case, &cuts, &[])?, &case)
     });
+}
+
+#[test]
+fn one_streams_output_is_the_next_ones_input() {
+    check(
+        (cases(generate::tumbles(), Just(vec![metric("sum(id)")])), Cuts::any()),
+        |(mut case, cuts)| {
+            case.rows = Order::Time.arrange(case.rows);
+            case.time = TimeType::Int64;
+            case.query =
+                Query { window: Window::tumble(Ticks(3)), ..case.query }.watermark(Ticks(0));
+            let (fine, coarse) = (case.plan(), Window::tumble(Ticks(12)));
+            let sum = Metric::new("sum", "sum", &[&case.query.metrics[0].name]);
+            let query = Query::new(coarse.clone(), "window_start").metric(sum).watermark(Ticks(0));
+            let query = case.keys.names().iter().fold(query, |query, key| query.by(key));
+            let (mut first, mut second) =
+                (Stream::new(&fine)?, Stream::new(&Plan::new(&query, &fine.schema())?)?);
+            let mut windows = Vec::new();
+            for (_, batch) in cuts.batches(&case) {
+                windows.extend(second.push_all(&first.push(&batch)?.windows)?.windows);
+            }
+            windows.extend(second.push_all(&first.flush()?)?.windows);
+            windows.extend(second.flush()?);
+            case.query.window = coarse;
+            case.same_windows(&case.read(&windows), &Model::bounded(&case).emitted())
+        },
+    );
 }
 
 #[test]
@@ -231,7 +275,7 @@ fn applying_the_updates_leaves_the_final_windows() {
             let expected = Model::bounded(&case).emitted();
             case.query.event_time.update_every = Some(Ticks(every));
             let mut latest = BTreeMap::new();
-            for mut row in Streamed::unbroken(&case, &cuts)?.emitted {
+            for mut row in Streamed::unbroken(&case, &cuts, &[])?.emitted {
                 let window = (row.key, row.start, row.end);
                 if row.firing.take().unwrap() == "retract" {
                     prop_assert!(latest.remove(&window).is_some(), "{window:?} was never emitted");

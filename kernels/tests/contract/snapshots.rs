@@ -6,15 +6,15 @@ use transom::{Error, Query, Stream, Window};
 use crate::aggregates::{metric, window_kinds};
 use crate::bounded::many_rows;
 use crate::case::Case;
-use crate::drive::{Cuts, Streamed};
+use crate::drive::{Call, Cuts, Streamed};
 use crate::generate::{Order, any_streams, check};
 use crate::time_type::TimeType;
 
 #[test]
 fn restoring_after_every_batch_equals_an_unbroken_run() {
-    check((any_streams(), Cuts::any()), |(case, cuts)| {
+    check((any_streams(), Cuts::any(), Call::some()), |(case, cuts, calls)| {
         let plan = case.plan();
-        let restored = Streamed::run(&case, &cuts, Stream::new(&plan)?, |stream| {
+        let restored = Streamed::run(&case, &cuts, &calls, Stream::new(&plan)?, |stream| {
             let (before, token) = (stream.counters(), b"offset 7");
             let (restored, stored_token) = Stream::restore(&plan, &stream.snapshot(token)?)?;
             let after = restored.counters();
@@ -27,31 +27,34 @@ fn restoring_after_every_batch_equals_an_unbroken_run() {
             *stream = restored;
             Ok(())
         })?;
-        restored.same_as(&Streamed::unbroken(&case, &cuts)?, &case)
+        restored.same_as(&Streamed::unbroken(&case, &cuts, &calls)?, &case)
     });
 }
 
 #[test]
 fn replaying_the_log_of_changes_equals_an_unbroken_run() {
-    check((any_streams(), Cuts::any(), 1..4_usize), |(case, cuts, batches_between_restarts)| {
-        let plan = case.plan();
-        let mut first = Stream::new(&plan)?;
-        let base = first.snapshot(b"")?;
-        first.track_changes();
-        let mut log = Vec::new();
-        let replayed = Streamed::run(&case, &cuts, first, |stream| {
-            log.push(stream.take_changes(&log.len().to_le_bytes())?);
-            if log.len() % batches_between_restarts == 0 {
-                *stream = Stream::restore(&plan, &base)?.0;
-                for (number, changes) in log.iter().enumerate() {
-                    assert_eq!(stream.apply_changes(changes)?, number.to_le_bytes());
+    check(
+        (any_streams(), Cuts::any(), Call::some(), 1..8_usize),
+        |(case, cuts, calls, turns_between_restarts)| {
+            let plan = case.plan();
+            let mut first = Stream::new(&plan)?;
+            let base = first.snapshot(b"")?;
+            first.track_changes();
+            let mut log = Vec::new();
+            let replayed = Streamed::run(&case, &cuts, &calls, first, |stream| {
+                log.push(stream.take_changes(&log.len().to_le_bytes())?);
+                if log.len() % turns_between_restarts == 0 {
+                    *stream = Stream::restore(&plan, &base)?.0;
+                    for (number, changes) in log.iter().enumerate() {
+                        assert_eq!(stream.apply_changes(changes)?, number.to_le_bytes());
+                    }
+                    stream.track_changes();
                 }
-                stream.track_changes();
-            }
-            Ok(())
-        })?;
-        replayed.same_as(&Streamed::unbroken(&case, &cuts)?, &case)
-    });
+                Ok(())
+            })?;
+            replayed.same_as(&Streamed::unbroken(&case, &cuts, &calls)?, &case)
+        },
+    );
 }
 
 fn small_case(window: Window) -> Case {

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use transom::{Closed, Duration, Emit, Fill, Moment, WindowKind};
 
 use crate::case::{Case, Emitted};
+use crate::drive::Call;
 use crate::row::{Row, Value};
 use grid::Span;
 
@@ -53,6 +54,7 @@ pub struct Model<'a> {
     keys: BTreeMap<u16, Key>,
     latest: Option<i64>,
     advanced: Option<i64>,
+    held: Option<i64>,
     flushed: bool,
     emitted: Vec<Emitted>,
     pushed: usize,
@@ -70,6 +72,7 @@ impl<'a> Model<'a> {
             keys: BTreeMap::new(),
             latest: None,
             advanced: None,
+            held: None,
             flushed: false,
             emitted: Vec::new(),
             pushed: 0,
@@ -105,8 +108,23 @@ impl<'a> Model<'a> {
         }
     }
 
-    pub fn advance(&mut self, to: i64) {
-        self.advanced = self.advanced.max(Some(to));
+    /// A call between batches. Only the end of the input flushes count windows or fills.
+    pub fn call(&mut self, call: Call) {
+        let moved_to = match call {
+            Call::Nothing | Call::ReportWaiting => None,
+            Call::Advance(to) => Some(to),
+            Call::Hold(at) => {
+                let before = self.watermark();
+                self.held = at;
+                before
+            }
+            Call::Flush => {
+                let windows = self.keys.values().flat_map(|state| &state.windows);
+                let unsent = windows.filter(|(_, held)| !(held.fired && updates(self.case)));
+                unsent.map(|(span, _)| span.last + 1 + self.lateness()).max()
+            }
+        };
+        self.advanced = self.advanced.max(moved_to);
         self.fire_all(false);
     }
 
@@ -148,20 +166,25 @@ impl<'a> Model<'a> {
         self.case.query.event_time.lateness.map_or(0, ticks)
     }
 
+    /// The least that any key's clock reads.
+    pub fn watermark(&self) -> Option<i64> {
+        let seen = self.latest.map(|latest| latest.min(self.held.unwrap_or(latest)));
+        let delayed =
+            seen.zip(self.case.query.event_time.watermark).map(|(seen, delay)| seen - ticks(delay));
+        delayed.max(self.advanced)
+    }
+
     /// A window of `key` is closed once this is past its last tick.
     fn clock(&self, key: u16) -> Option<i64> {
         let rules = &self.case.query.event_time;
         let own = self.keys.get(&key).and_then(|state| state.latest);
-        let behind = |time: Option<i64>, delay: Option<Duration>| Some(time? - ticks(delay?));
+        let delayed = own.zip(rules.key_watermark).map(|(own, delay)| own - ticks(delay));
         let resolved =
             own.zip(rules.resolution).map(|(own, span)| match self.case.query.window.closed {
                 Closed::Left => own + ticks(span),
                 Closed::Right => own + 1,
             });
-        behind(self.latest, rules.watermark)
-            .max(behind(own, rules.key_watermark))
-            .max(resolved)
-            .max(self.advanced)
+        self.watermark().max(delayed).max(resolved)
     }
 
     fn push_row(&mut self, position: usize) {
