@@ -13,7 +13,7 @@ WITHOUT_DATAFUSION := --locked --workspace --exclude transom-shell --exclude tra
 export TRANSOM_EXTENSION ?= $(abspath $(EXTENSION))
 export TRANSOM_SHELL ?= $(abspath target/release/transom)
 
-.PHONY: demo duckdb extension shell test snapshots lint bench bench-kernels
+.PHONY: demo duckdb extension shell test snapshots lint bench bench-peers bench-kernels
 
 # Runs windows over the example data in DuckDB.
 demo: extension $(VENV)/cli.installed
@@ -49,8 +49,10 @@ lint: $(VENV)/dev.installed
 	cargo clippy $(WITHOUT_DATAFUSION) --all-targets -- -D warnings
 	cargo clippy $(WITH_DATAFUSION) --all-targets -- -D warnings
 
-# Compares both hosts with the peers. `make bench BENCH=--help` lists the suites and options.
-bench: extension shell $(VENV)/dev.installed
+# Runs every benchmark, or with options only the comparison with the peers: see `make bench BENCH=--help`.
+bench: bench-peers $(if $(BENCH),,bench-kernels)
+
+bench-peers: extension shell $(VENV)/bench.installed
 	$(VENV)/bin/python -m benches.compare $(BENCH)
 
 # Times the kernels on one core, beside a pass that only reads the same columns.
@@ -60,6 +62,6 @@ bench-kernels:
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/%.installed: requirements/%.txt requirements/cli.txt | $(VENV)/bin/python
+$(VENV)/%.installed: requirements/%.txt $(wildcard requirements/*.txt) | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
