@@ -45,6 +45,10 @@ impl States {
         }
     }
 
+    pub(crate) fn reserve(&mut self, groups: usize) {
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.reserve(groups));
+    }
+
     /// Numbers groups up to `groups`, for a caller that never frees any.
     pub(crate) fn extend_to(&mut self, groups: usize) {
         self.groups = groups;
@@ -99,6 +103,7 @@ impl States {
         inside: Option<NullBuffer>,
     ) -> Result<()> {
         let growth = Growth { groups: self.groups, reused: &self.reused };
+        let scattered = matches!(groups, Groups::Each(groups) if are_scattered(groups));
         for (accumulator, task) in self.accumulators.iter_mut().zip(&plan.metrics.tasks) {
             let column = |&place: &usize| block.values[place].clone();
             let args: Vec<ArrayRef> = task.source.args.iter().map(column).collect();
@@ -113,6 +118,7 @@ impl States {
                 positions: &block.positions,
                 sorted: block.extent.ascending && block.positions_ascend,
                 groups,
+                scattered,
                 mask: mask.as_ref(),
                 level: plan.tuning.level,
             };
@@ -152,6 +158,13 @@ fn counted_rows(task: &Task, block: &Block, args: &[ArrayRef]) -> Option<NullBuf
     let counted =
         passed.chain(present).fold(None, |all, one| NullBuffer::union(all.as_ref(), one.as_ref()));
     counted.filter(|counted| counted.null_count() > 0)
+}
+
+/// Whether most of a sample of rows are further from the row before than the caches reach.
+fn are_scattered(groups: &[u32]) -> bool {
+    const SAMPLE: usize = 16;
+    let far = groups.windows(2).take(SAMPLE).filter(|pair| pair[0].abs_diff(pair[1]) > 1 << 15);
+    far.count() > SAMPLE / 2
 }
 
 /// The runs of one group, if they are long enough to reduce in lanes.

@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 
-use super::{Aggregate, Rows};
+use super::{Aggregate, Groups, Rows};
 use crate::error::invalid;
 use crate::{Result, stored};
 
@@ -20,19 +20,25 @@ pub(crate) struct Cell {
     pub(crate) group: u32,
 }
 
-/// How groups make windows: a pane is a run of cells, and a window is a run of panes.
+/// How groups make windows: a pane is one cell or a few, and a window is a run of panes.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout<'a> {
+    /// Each pane's first cell.
     pub(crate) cells: &'a [Cell],
-    /// Where each pane starts in `cells`, and where the last one ends. No pane is empty.
-    pub(crate) offsets: &'a [usize],
+    /// The other cells, each with the index of its pane plus `first_pane`.
+    pub(crate) more: &'a [(usize, Cell)],
+    pub(crate) first_pane: usize,
     /// `None` if each pane is a window.
     pub(crate) windows: Option<&'a [Range<usize>]>,
 }
 
 impl Layout<'_> {
-    fn panes(&self) -> impl ExactSizeIterator<Item = &[Cell]> {
-        self.offsets.windows(2).map(|ends| &self.cells[ends[0]..ends[1]])
+    /// A value for each pane, from those of its cells.
+    #[inline(always)]
+    pub(crate) fn gather<T>(&self, of: impl Fn(Cell) -> T, add: impl Fn(&mut T, Cell)) -> Vec<T> {
+        let mut panes: Vec<T> = self.cells.iter().map(|&cell| of(cell)).collect();
+        self.more.iter().for_each(|&(pane, cell)| add(&mut panes[pane - self.first_pane], cell));
+        panes
     }
 }
 
@@ -50,6 +56,8 @@ pub(crate) trait Accumulator: Any + Send + Sync {
     /// An accumulator of the same aggregate with no groups.
     fn fresh(&self) -> Box<dyn Accumulator>;
     fn data_types(&self) -> Vec<DataType>;
+    /// Makes room for this many groups in all.
+    fn reserve(&mut self, groups: usize);
     fn skips_nulls(&self) -> bool;
     /// Whether a state may grow with its rows.
     fn grows(&self) -> bool;
@@ -126,14 +134,15 @@ impl<A: Aggregate> Column<A> {
         {
             return None;
         }
-        let reached = layout
-            .panes()
-            .map(|cells| cells.iter().any(|cell| parts[cell.part as usize].is_reached(cell.group)));
+        let is_reached = |cell: Cell| parts[cell.part as usize].is_reached(cell.group);
+        let reached = layout.gather(is_reached, |reached, cell| *reached |= is_reached(cell));
         let Some(windows) = layout.windows else {
-            return Some(reached.map(|reached| !reached).collect());
+            return Some(BooleanBuffer::collect_bool(reached.len(), |pane| !reached[pane]));
         };
         let mut before = vec![0];
-        reached.for_each(|reached| before.push(before[before.len() - 1] + usize::from(reached)));
+        reached
+            .iter()
+            .for_each(|&reached| before.push(before[before.len() - 1] + usize::from(reached)));
         Some(windows.iter().map(|window| before[window.start] == before[window.end]).collect())
     }
 }
@@ -145,6 +154,10 @@ impl<A: Aggregate> Accumulator for Column<A> {
 
     fn data_types(&self) -> Vec<DataType> {
         self.aggregate.data_types()
+    }
+
+    fn reserve(&mut self, groups: usize) {
+        self.states.reserve_exact(groups.saturating_sub(self.states.len()));
     }
 
     fn skips_nulls(&self) -> bool {
@@ -165,6 +178,9 @@ impl<A: Aggregate> Accumulator for Column<A> {
 
     fn update(&mut self, rows: &Rows<'_>, growth: Growth<'_>, partial: bool) -> Result<()> {
         self.grow(growth, partial);
+        if let (Groups::Each(groups), true) = (rows.groups, rows.scattered) {
+            prefetch(&self.states, groups);
+        }
         self.aggregate.update(rows, &mut self.states)?;
         if let Some(reached) = &mut self.reached {
             mark_reached(rows, reached);
@@ -199,18 +215,16 @@ impl<A: Aggregate> Accumulator for Column<A> {
         let parts =
             parts.ok_or_else(|| invalid!("only aggregators of one plan can be combined"))?;
         let states: Vec<&[A::State]> = parts.iter().map(|part| &part.states[..]).collect();
-        let state = |cell: &Cell| &states[cell.part as usize][cell.group as usize];
-        let merged = |cells: &[Cell]| {
-            let mut pane = state(&cells[0]).clone();
-            cells[1..].iter().for_each(|cell| self.aggregate.merge(&mut pane, state(cell)));
-            pane
-        };
-        let panes = layout.panes().map(merged).collect();
+        let state = |cell: Cell| &states[cell.part as usize][cell.group as usize];
+        let panes = layout.gather(
+            |cell| state(cell).clone(),
+            |pane, cell| self.aggregate.merge(pane, state(cell)),
+        );
         let results = match layout.windows {
             None => self.aggregate.finish(panes)?,
             Some(windows) => self.aggregate.finish_windows(panes, windows)?,
         };
-        let rows = layout.windows.map_or(layout.panes().len(), <[_]>::len);
+        let rows = layout.windows.map_or(layout.cells.len(), <[_]>::len);
         checked(results, &self.data_types(), rows, Self::unreached(&parts, layout))
     }
 
@@ -237,6 +251,18 @@ impl<A: Aggregate> Accumulator for Column<A> {
     fn memory_size(&self) -> usize {
         size_of_val(&self.states[..]) + self.reached.as_ref().map_or(0, Vec::len) + self.heap_size
     }
+}
+
+/// Starts loading states, many at a time. An update that branches on each would wait for it.
+fn prefetch<S>(states: &[S], groups: &[u32]) {
+    #[cfg(target_arch = "x86_64")]
+    for &group in groups {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(states.as_ptr().wrapping_add(group as usize).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (states, groups);
 }
 
 fn mark_reached(rows: &Rows<'_>, reached: &mut [bool]) {

@@ -41,10 +41,11 @@ struct End<V, const LATEST: bool, const SKIPS_NULLS: bool>(Codec, PhantomData<V>
 
 impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS_NULLS> {
     #[inline(always)]
-    fn replaces(held: &Row<V>, time: i64, place: u64) -> bool {
-        let order = |time: i64, place: u64| i128::from(time) << 64 | i128::from(place);
-        let (new, old) = (order(time, place), order(held.time, held.place));
-        if LATEST { new > old } else { new < old }
+    fn replaces(held: &Row<V>, time: i64, place: impl Fn() -> u64) -> bool {
+        match LATEST {
+            true => time >= held.time && (time > held.time || place() > held.place),
+            false => time <= held.time && (time < held.time || place() < held.place),
+        }
     }
 
     #[inline(always)]
@@ -54,12 +55,12 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
         values: &V::Column,
         is_valid: impl Fn(usize) -> bool,
     ) {
-        let (times, positions) = (rows.times, &rows.positions[..rows.times.len()]);
+        let (times, positions) = (rows.times, rows.column(rows.positions));
         let offer = |held: &mut Row<V>, row: usize| {
             let (time, place) =
-                (times[row], (positions[row] as u64) << 1 | u64::from(is_valid(row)));
+                (times[row], || (positions[row] as u64) << 1 | u64::from(is_valid(row)));
             if Self::replaces(held, time, place) {
-                *held = Row { time, place, value: V::own(V::at(values, row)) };
+                *held = Row { time, place: place(), value: V::own(V::at(values, row)) };
             }
         };
         rows.reduce(states, offer, |held, run| match rows.sorted {
@@ -96,7 +97,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> Aggregate
     }
 
     fn merge(&self, into: &mut Row<V>, from: &Row<V>) {
-        if Self::replaces(into, from.time, from.place) {
+        if Self::replaces(into, from.time, || from.place) {
             into.clone_from(from);
         }
     }

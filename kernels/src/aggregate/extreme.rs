@@ -1,122 +1,197 @@
-//! `min` and `max`.
+//! `min` and `max`. Asked for together, they share one pass.
 
 use std::marker::PhantomData;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Accumulator, Aggregate, Family, Request, Rows, erase};
 use crate::Result;
 use crate::tuning::vectorised;
 use crate::value::{Bytes, Codec, Domain, Purpose, Value, Word};
 
-pub(super) const MIN: Family = Family::new("min", build::<false>);
-pub(super) const MAX: Family = Family::new("max", build::<true>);
-
-fn build<const GREATEST: bool>(request: &Request<'_>) -> Result<Box<dyn Accumulator>> {
+pub(super) const FAMILY: Family = Family::new("extreme", |request| {
     let codec = Codec::new(&request.types[0], Purpose::Order)?;
+    let greatest = request.names().map(|name| name == "max").collect();
     Ok(match codec.domain() {
-        Domain::Word => erase(ExtremeWord::<i64, GREATEST>(codec, PhantomData)),
-        Domain::Wide => erase(ExtremeWord::<i128, GREATEST>(codec, PhantomData)),
-        Domain::Bytes => erase(ExtremeBytes::<GREATEST>(codec)),
+        Domain::Word => build::<i64>(request, codec, greatest),
+        Domain::Wide => build::<i128>(request, codec, greatest),
+        Domain::Bytes => erase(ExtremeBytes { codec, greatest }),
     })
-}
+});
 
-/// Words start from the opposite extreme, so that taking a row needs no branch.
-struct ExtremeWord<W, const GREATEST: bool>(Codec, PhantomData<W>);
-
-impl<W: Word, const GREATEST: bool> ExtremeWord<W, GREATEST> {
-    #[inline(always)]
-    fn better(a: W, b: W) -> W {
-        if GREATEST { a.max(b) } else { a.min(b) }
-    }
-
-    #[inline(always)]
-    fn best(mut best: W, values: &[W]) -> W {
-        for &value in values {
-            best = Self::better(best, value);
-        }
-        best
+fn build<W: Word>(
+    request: &Request<'_>,
+    codec: Codec,
+    greatest: Vec<bool>,
+) -> Box<dyn Accumulator> {
+    match (request.wanted.len(), greatest[0]) {
+        (1, false) => erase(ExtremeWords::<W, Least<W>> { codec, greatest, state: PhantomData }),
+        (1, true) => erase(ExtremeWords::<W, Greatest<W>> { codec, greatest, state: PhantomData }),
+        _ => erase(ExtremeWords::<W, (Least<W>, Greatest<W>)> {
+            codec,
+            greatest,
+            state: PhantomData,
+        }),
     }
 }
 
-impl<W: Word, const GREATEST: bool> Aggregate for ExtremeWord<W, GREATEST> {
-    type State = W;
+/// The extremes of some words. They start from the opposite one, so that a row needs no branch.
+trait Extremes<W>: Copy + Send + Sync + Serialize + DeserializeOwned + 'static {
+    const NONE: Self;
+    fn of(word: W) -> Self;
+    fn with(self, other: Self) -> Self;
+    fn get(self, greatest: bool) -> W;
+}
+
+#[derive(Clone, Copy, Serialize, serde::Deserialize)]
+struct Extreme<W, const GREATEST: bool>(W);
+type Least<W> = Extreme<W, false>;
+type Greatest<W> = Extreme<W, true>;
+
+impl<W: Word, const GREATEST: bool> Extremes<W> for Extreme<W, GREATEST> {
+    const NONE: Self = Self(if GREATEST { W::LEAST } else { W::GREATEST });
+
+    #[inline(always)]
+    fn of(word: W) -> Self {
+        Self(word)
+    }
+    #[inline(always)]
+    fn with(self, other: Self) -> Self {
+        Self(if GREATEST { self.0.max(other.0) } else { self.0.min(other.0) })
+    }
+    fn get(self, _: bool) -> W {
+        self.0
+    }
+}
+
+impl<W: Word> Extremes<W> for (Least<W>, Greatest<W>) {
+    const NONE: Self = (Least::NONE, Greatest::NONE);
+
+    #[inline(always)]
+    fn of(word: W) -> Self {
+        (Extreme(word), Extreme(word))
+    }
+    #[inline(always)]
+    fn with(self, other: Self) -> Self {
+        (self.0.with(other.0), self.1.with(other.1))
+    }
+    fn get(self, greatest: bool) -> W {
+        if greatest { self.1.0 } else { self.0.0 }
+    }
+}
+
+#[inline(always)]
+fn with_run<W: Word, E: Extremes<W>>(mut extremes: E, words: &[W]) -> E {
+    for &word in words {
+        extremes = extremes.with(E::of(word));
+    }
+    extremes
+}
+
+struct ExtremeWords<W, E> {
+    codec: Codec,
+    /// For each result, whether it is the maximum.
+    greatest: Vec<bool>,
+    state: PhantomData<(W, E)>,
+}
+
+impl<W: Word, E: Extremes<W>> Aggregate for ExtremeWords<W, E> {
+    type State = E;
 
     fn data_types(&self) -> Vec<DataType> {
-        vec![self.0.data_type().clone()]
+        vec![self.codec.data_type().clone(); self.greatest.len()]
     }
 
-    fn empty(&self) -> W {
-        if GREATEST { W::LEAST } else { W::GREATEST }
+    fn empty(&self) -> E {
+        E::NONE
     }
 
-    fn update(&self, rows: &Rows<'_>, states: &mut [W]) -> Result<()> {
-        let values = W::column(&self.0, &rows.args[0], rows.level)?;
-        let values = &values[..];
+    fn update(&self, rows: &Rows<'_>, states: &mut [E]) -> Result<()> {
+        let words = W::column(&self.codec, &rows.args[0], rows.level)?;
+        let words = rows.column(&words);
         rows.reduce(
             states,
-            |best, row| *best = Self::better(*best, values[row]),
-            |best, run| *best = vectorised!(rows.level, Self::best(*best, &values[run])),
+            |state, row| *state = state.with(E::of(words[row])),
+            |state, run| *state = vectorised!(rows.level, with_run(*state, &words[run])),
         );
         Ok(())
     }
 
-    fn merge(&self, into: &mut W, from: &W) {
-        *into = Self::better(*into, *from);
+    fn merge(&self, into: &mut E, from: &E) {
+        *into = into.with(*from);
     }
 
-    fn finish(&self, states: Vec<W>) -> Result<Vec<ArrayRef>> {
-        Ok(vec![W::array(&self.0, states, None)?])
+    fn finish(&self, states: Vec<E>) -> Result<Vec<ArrayRef>> {
+        let result = |&greatest: &bool| {
+            W::array(&self.codec, states.iter().map(|state| state.get(greatest)).collect(), None)
+        };
+        self.greatest.iter().map(result).collect()
     }
 }
 
-struct ExtremeBytes<const GREATEST: bool>(Codec);
+struct ExtremeBytes {
+    codec: Codec,
+    /// For each result, whether it is the maximum.
+    greatest: Vec<bool>,
+}
 
-impl<const GREATEST: bool> ExtremeBytes<GREATEST> {
+impl ExtremeBytes {
     #[inline(always)]
-    fn offer(best: &mut Option<Bytes>, value: &[u8]) {
+    fn offer(best: &mut Option<Bytes>, value: &[u8], greatest: bool) {
         if best
             .as_ref()
-            .is_none_or(|best| if GREATEST { value > best.borrow() } else { value < best.borrow() })
+            .is_none_or(|best| if greatest { value > best.borrow() } else { value < best.borrow() })
         {
             *best = Some(Bytes::own(value));
         }
     }
 }
 
-impl<const GREATEST: bool> Aggregate for ExtremeBytes<GREATEST> {
-    type State = Option<Bytes>;
+impl Aggregate for ExtremeBytes {
+    /// By result.
+    type State = [Option<Bytes>; 2];
     const EMPTY_IS_NULL: bool = false;
 
     fn data_types(&self) -> Vec<DataType> {
-        vec![self.0.data_type().clone()]
+        vec![self.codec.data_type().clone(); self.greatest.len()]
     }
 
     fn empty(&self) -> Self::State {
-        None
+        [None, None]
     }
 
     fn update(&self, rows: &Rows<'_>, states: &mut [Self::State]) -> Result<()> {
-        let values = Bytes::column(&self.0, &rows.args[0], rows.level)?;
-        rows.for_each(states, |best, row| Self::offer(best, values.value(row)));
+        let values = Bytes::column(&self.codec, &rows.args[0], rows.level)?;
+        for (result, &greatest) in self.greatest.iter().enumerate() {
+            rows.for_each(states, |state, row| {
+                Self::offer(&mut state[result], values.value(row), greatest)
+            });
+        }
         Ok(())
     }
 
     fn merge(&self, into: &mut Self::State, from: &Self::State) {
-        if let Some(value) = from {
-            Self::offer(into, value.borrow());
+        for ((best, other), &greatest) in into.iter_mut().zip(from).zip(&self.greatest) {
+            if let Some(value) = other {
+                Self::offer(best, value.borrow(), greatest);
+            }
         }
     }
 
     fn finish(&self, states: Vec<Self::State>) -> Result<Vec<ArrayRef>> {
-        Ok(vec![Bytes::array_of(
-            &self.0,
-            states.iter().map(|best| best.as_ref().map(Bytes::borrow)),
-        )?])
+        let result = |result: usize| {
+            Bytes::array_of(
+                &self.codec,
+                states.iter().map(|state| state[result].as_ref().map(Bytes::borrow)),
+            )
+        };
+        (0..self.greatest.len()).map(result).collect()
     }
 
     fn heap_size(&self, state: &Self::State) -> usize {
-        state.as_ref().map_or(0, Bytes::heap_size)
+        state.iter().flatten().map(Bytes::heap_size).sum()
     }
 }

@@ -32,6 +32,8 @@ pub struct Rows<'a> {
     /// Whether times and positions both ascend.
     pub(crate) sorted: bool,
     pub(crate) groups: Groups<'a>,
+    /// Whether the groups lie so far apart that their states are not in cache.
+    pub(crate) scattered: bool,
     /// The rows that count, if some do not.
     pub(crate) mask: Option<&'a NullBuffer>,
     pub(crate) level: Level,
@@ -53,12 +55,18 @@ impl<'a> Rows<'a> {
         self.positions
     }
 
+    /// A column cut to the rows' length, which lets the compiler drop its bounds checks.
+    #[inline(always)]
+    pub(crate) fn column<'v, T>(&self, values: &'v [T]) -> &'v [T] {
+        &values[..self.times.len()]
+    }
+
     /// Calls `add` with the state and the index of each row that counts.
     #[inline(always)]
     pub fn for_each<S>(&self, states: &mut [S], mut add: impl FnMut(&mut S, usize)) {
         match (self.groups, self.mask) {
             (Groups::Each(groups), None) => {
-                for (row, &group) in groups.iter().enumerate() {
+                for (row, &group) in self.column(groups).iter().enumerate() {
                     add(&mut states[group as usize], row);
                 }
             }

@@ -242,7 +242,7 @@ impl<T: Total, N: Tally> Aggregate for Sum<T, N> {
 
     fn update(&self, rows: &Rows<'_>, states: &mut [(T, N)]) -> Result<()> {
         let terms = T::terms(&rows.args[0], rows.level);
-        let terms = &terms[..];
+        let terms = rows.column(&terms);
         let add = |(total, tally): &mut (T, N), more: T, count: usize| {
             *total = total.plus(more);
             tally.add(count as u64);

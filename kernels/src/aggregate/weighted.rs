@@ -70,7 +70,7 @@ impl Aggregate for Weighted {
 
     fn update(&self, rows: &Rows<'_>, states: &mut [Sums]) -> Result<()> {
         let [values, weights] = [0, 1].map(|arg| numbers::floats(&rows.args[arg], rows.level));
-        let (values, weights) = (&values[..], &weights[..values.len()]);
+        let (values, weights) = (rows.column(&values), rows.column(&weights));
         rows.reduce(
             states,
             |sums, row| add(sums, [values[row] * weights[row], weights[row]]),

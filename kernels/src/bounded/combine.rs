@@ -12,7 +12,7 @@ use crate::plan::{Geometry, Layers};
 use crate::states::States;
 use crate::{Plan, Result, limits};
 
-/// One thread's groups, by partition.
+/// A segment's groups, by partition.
 pub(super) struct Dealt {
     pub(super) labels: Labels,
     pub(super) states: States,
@@ -32,6 +32,7 @@ pub(super) struct Combined {
     /// With its origin, if that came from the rows.
     pub(super) grid: Option<Grid>,
     pub(super) parts: Vec<Dealt>,
+    pub(super) groups: usize,
     pub(super) partitions: usize,
     /// The key columns, by id.
     pub(super) keys: Vec<ArrayRef>,
@@ -63,14 +64,18 @@ impl Combined {
         let layers = &*plan.0;
         let (earliest, latest) =
             parts.iter().map(|part| part.times).fold(None, wider).unwrap_or((0, 0));
-        let groups: usize = parts.iter().map(|part| part.labels.len()).sum();
+        let groups: usize = parts.iter().map(Part::groups).sum();
         let threads = parallel::threads_for(groups, threads);
         let unaligned = layers.geometry.grid().filter(|grid| grid.needs_origin() && groups > 0);
         let aligned = unaligned.map(|grid| grid.aligned(earliest)).transpose()?;
         let (keys, ids) = share_keys(layers, &mut parts)?;
-        let parts = parallel::map(parts.into_iter().zip(ids).collect(), threads, |(part, ids)| {
-            relabel(part.labels, ids.as_deref(), aligned.as_ref())
-                .map(|(labels, dropped)| (labels, part.states, dropped))
+        let with_ids = parts
+            .into_iter()
+            .zip(&ids)
+            .flat_map(|(part, ids)| part.into_segments().map(move |segment| (segment, ids)));
+        let parts = parallel::map(with_ids.collect(), threads, |(segment, ids)| {
+            relabel(segment.labels, ids.as_deref(), aligned.as_ref())
+                .map(|(labels, dropped)| (labels, segment.states, dropped))
         })?;
         let grid = aligned.or(layers.geometry.grid().cloned());
         let labels: Vec<_> = parts.iter().map(|part| &part.0).collect();
@@ -81,12 +86,14 @@ impl Combined {
         let parts = parallel::map(parts, threads, |(labels, states, dropped)| {
             Ok(deal(layers, labels, states, &dropped, &splitters))
         })?;
-        let partitions = if groups == 0 { 0 } else { splitters.len() + 1 };
+        let has_origin = grid.as_ref().is_none_or(|grid| !grid.needs_origin());
+        let partitions = if has_origin { splitters.len() + 1 } else { 0 };
         Ok(Self {
             keys: keys.values(0..keys.len() as u32)?,
             plan,
             grid,
             parts,
+            groups,
             partitions,
             row_counts,
             latest,

@@ -19,6 +19,14 @@ pub(super) struct Labels {
 }
 
 impl Labels {
+    fn with_capacity(groups: usize) -> Self {
+        Self {
+            keys: Vec::with_capacity(groups),
+            from: Vec::with_capacity(groups),
+            last: Vec::new(),
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.keys.len()
     }
@@ -41,10 +49,28 @@ enum Grouping {
     Sessions(SessionGroups),
 }
 
-pub(super) struct Part {
-    pub(super) keys: Keys,
+/// Groups that are numbered together.
+pub(super) struct Segment {
     pub(super) labels: Labels,
     pub(super) states: States,
+}
+
+impl Segment {
+    fn memory_size(&self) -> usize {
+        self.labels.memory_size() + self.states.memory_size()
+    }
+}
+
+/// Ordered input leaves its groups behind, so it fills one segment after another. That spares it
+/// the copies of growing arrays, which would touch twice the memory.
+pub(super) struct Part {
+    pub(super) keys: Keys,
+    pub(super) open: Segment,
+    full: Vec<Segment>,
+    full_groups: usize,
+    full_memory_size: usize,
+    /// The groups that the open segment was made for.
+    capacity: usize,
     /// The least and greatest time of any row, in a window or not.
     pub(super) times: Option<(i64, i64)>,
     grouping: Grouping,
@@ -59,11 +85,13 @@ impl Part {
             Geometry::Count(counts) => Grouping::Slices(SliceGroups::new(&counts.grid)),
             Geometry::Session(sessions) => Grouping::Sessions(SessionGroups::new(*sessions)),
         };
-        let keys = Keys::new(&plan.key_codecs, plan.tuning.level);
         Self {
-            keys,
-            labels: Labels::default(),
-            states: States::new(plan),
+            keys: Keys::new(&plan.key_codecs, plan.tuning.level),
+            open: Segment { labels: Labels::default(), states: States::new(plan) },
+            full: Vec::new(),
+            full_groups: 0,
+            full_memory_size: 0,
+            capacity: plan.tuning.partition_groups,
             times: None,
             grouping,
             ids: Vec::new(),
@@ -71,14 +99,14 @@ impl Part {
     }
 
     pub(super) fn push(&mut self, plan: &Layers, block: &Block) -> Result<()> {
+        self.make_room(plan, block.len())?;
         if let Grouping::Slices(slices) = &mut self.grouping
             && block.keys.is_empty()
             && slices.has_runs(block)?
         {
-            self.states.check_room(block.len())?;
-            let runs = slices.runs_without_keys(block, &mut self.labels)?;
+            let runs = slices.runs_without_keys(block, &mut self.open.labels)?;
             self.note(block);
-            return self.states.update_runs(plan, block, &runs);
+            return self.open.states.update_runs(plan, block, &runs);
         }
         let mut ids = std::mem::take(&mut self.ids);
         self.keys.intern(&block.keys, block.len(), &mut ids)?;
@@ -94,18 +122,45 @@ impl Part {
         block: &Block,
         ids: &mut [u32],
     ) -> Result<()> {
-        self.states.check_room(block.len())?;
+        self.make_room(plan, block.len())?;
+        let (keys, labels) = (self.keys.len(), &mut self.open.labels);
         let any_outside = match &mut self.grouping {
-            Grouping::Slices(slices) => {
-                slices.assign(block, ids, self.keys.len(), &mut self.labels)?
-            }
+            Grouping::Slices(slices) => slices.assign(block, ids, keys, labels)?,
             Grouping::Sessions(sessions) => {
-                sessions.assign(&block.times, ids, self.keys.len(), &mut self.labels);
+                sessions.assign(&block.times, ids, keys, labels);
                 false
             }
         };
         self.note(block);
-        self.states.update_each(plan, block, ids, any_outside)
+        self.open.states.update_each(plan, block, ids, any_outside)
+    }
+
+    /// Starts a new segment if the open one is full, unless rows keep coming back to it.
+    fn make_room(&mut self, plan: &Layers, rows: usize) -> Result<()> {
+        let groups = self.open.labels.len();
+        let revisited = match &self.grouping {
+            Grouping::Slices(slices) => slices.revisited(),
+            Grouping::Sessions(sessions) => sessions.revisited(),
+        };
+        // Each key that goes on in the same slice needs a second group, so keys must be few.
+        if groups + rows <= self.capacity || groups / 4 < self.keys.len() || revisited > groups / 16
+        {
+            return self.open.states.check_room(rows);
+        }
+        self.full_groups += groups;
+        self.capacity =
+            (4 * plan.tuning.partition_groups).max(8 * self.keys.len()).max(self.full_groups / 16)
+                + rows;
+        let mut fresh =
+            Segment { labels: Labels::with_capacity(self.capacity), states: States::new(plan) };
+        fresh.states.reserve(self.capacity);
+        self.full_memory_size += self.open.memory_size();
+        self.full.push(std::mem::replace(&mut self.open, fresh));
+        match &mut self.grouping {
+            Grouping::Slices(slices) => slices.forget_groups(),
+            Grouping::Sessions(sessions) => sessions.forget_groups(),
+        }
+        Ok(())
     }
 
     pub(super) fn has_sessions(&self) -> bool {
@@ -113,8 +168,20 @@ impl Part {
     }
 
     fn note(&mut self, block: &Block) {
-        self.states.extend_to(self.labels.len());
+        self.open.states.extend_to(self.open.labels.len());
         self.times = wider(self.times, Some((block.extent.least, block.extent.greatest)));
+    }
+
+    pub(super) fn groups(&self) -> usize {
+        self.full_groups + self.open.labels.len()
+    }
+
+    pub(super) fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.full.iter().chain([&self.open])
+    }
+
+    pub(super) fn into_segments(self) -> impl Iterator<Item = Segment> {
+        self.full.into_iter().chain([self.open])
     }
 
     pub(super) fn memory_size(&self) -> usize {
@@ -122,7 +189,7 @@ impl Part {
             Grouping::Slices(slices) => slices.memory_size(),
             Grouping::Sessions(sessions) => sessions.memory_size(),
         };
-        self.keys.memory_size() + self.labels.memory_size() + self.states.memory_size() + grouping
+        self.keys.memory_size() + self.full_memory_size + self.open.memory_size() + grouping
     }
 }
 

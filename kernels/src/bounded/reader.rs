@@ -9,9 +9,10 @@ use arrow_select::take::take_arrays;
 use super::combine::{Combined, slices_are_windows};
 use super::partition::Partition;
 use crate::Result;
+use crate::aggregate::Cell;
 use crate::grid::{Bounds, Grid};
 use crate::output::{Course, Horizon, Sheet, Step, Walk};
-use crate::plan::Geometry;
+use crate::plan::{Geometry, Sessions};
 
 /// Rows that the lists of one batch may hold, unless one window has more.
 const LISTED_ROWS: usize = 1 << 18;
@@ -21,7 +22,10 @@ pub(super) struct Reader {
     partition: Partition,
     /// The rows that results list, before each pane. Empty if none does.
     listed_before: Vec<usize>,
-    /// The panes of the key that is being walked, or else an empty range at the next pane.
+    /// The first pane that has been neither taken nor given to the walk.
+    next_pane: usize,
+    /// The key that is being walked, and its panes.
+    key: Option<u32>,
     key_panes: Range<usize>,
     walk: Walk,
     /// The windows with rows on either side of the gap that is being filled.
@@ -45,10 +49,14 @@ impl Reader {
     pub(super) fn new(combined: Arc<Combined>, index: usize) -> Self {
         let partition = Partition::new(&combined, index);
         let listed_before = listed_before(&combined, &partition);
+        // Without key columns the one key exists, and is filled, even if it has no rows.
+        let key = (combined.keys.is_empty() && combined.groups == 0).then_some(0);
         Self {
             combined,
             partition,
             listed_before,
+            next_pane: 0,
+            key,
             key_panes: 0..0,
             walk: Walk::new(i64::MIN, None),
             neighbours: [None, None],
@@ -60,23 +68,8 @@ impl Reader {
         let plan = &*combined.plan.0;
         let mut draft = Draft { sheet: Sheet::default(), rows: plan.tuning.output_rows, listed: 0 };
         match (&plan.geometry, &combined.grid) {
-            (Geometry::Session(sessions), _) => {
-                self.one_pane_each(&mut draft, |partition, pane| {
-                    sessions
-                        .bounds(partition.panes.from[pane], partition.last[pane], &plan.axis)
-                        .map(Some)
-                })?
-            }
-            (_, Some(grid)) if slices_are_windows(plan) => {
-                let mut window: Option<Bounds> = None;
-                self.one_pane_each(&mut draft, |partition, pane| {
-                    let from = partition.panes.from[pane];
-                    if window.is_none_or(|window| window.to <= from) {
-                        window = grid.window_after(from)?;
-                    }
-                    Ok(window)
-                })?;
-            }
+            (Geometry::Session(sessions), _) => self.take_sessions(&mut draft, *sessions)?,
+            (_, Some(grid)) if slices_are_windows(plan) => self.take_slices(&mut draft, grid)?,
             (_, Some(grid)) => self.walk_keys(&mut draft, &combined, grid)?,
             (_, None) => {}
         }
@@ -92,27 +85,49 @@ impl Reader {
             .map(Some)
     }
 
+    /// The rows that the results of these panes list.
+    #[inline]
+    fn listed(&self, panes: &Range<usize>) -> usize {
+        self.listed_before.get(panes.end).map_or(0, |end| end - self.listed_before[panes.start])
+    }
+
     #[inline(always)]
     fn push(&self, draft: &mut Draft, key: u32, bounds: &Bounds, panes: Range<usize>) {
-        if !self.listed_before.is_empty() {
-            draft.listed += self.listed_before[panes.end] - self.listed_before[panes.start];
-        }
+        draft.listed += self.listed(&panes);
         draft.sheet.push(&self.combined.plan.0, key, bounds, panes);
     }
 
-    fn one_pane_each(
-        &mut self,
-        draft: &mut Draft,
-        mut bounds_of: impl FnMut(&Partition, usize) -> Result<Option<Bounds>>,
-    ) -> Result<()> {
-        let mut pane = self.key_panes.end;
-        while pane < self.partition.keys.len() && draft.has_room() {
-            if let Some(bounds) = bounds_of(&self.partition, pane)? {
-                self.push(draft, self.partition.keys[pane], &bounds, pane..pane + 1);
-            }
-            pane += 1;
+    fn take_sessions(&mut self, draft: &mut Draft, sessions: Sessions) -> Result<()> {
+        let Partition { panes, keys, last } = &self.partition;
+        while self.next_pane < keys.len() && draft.has_room() {
+            let pane = self.next_pane;
+            let bounds =
+                sessions.bounds(panes.from[pane], last[pane], &self.combined.plan.0.axis)?;
+            self.push(draft, keys[pane], &bounds, pane..pane + 1);
+            self.next_pane += 1;
         }
-        self.key_panes = pane..pane;
+        Ok(())
+    }
+
+    fn take_slices(&mut self, draft: &mut Draft, grid: &Grid) -> Result<()> {
+        let Partition { panes, keys, .. } = &self.partition;
+        while self.next_pane < keys.len() && draft.has_room() {
+            let (start, from) = (self.next_pane, panes.from[self.next_pane]);
+            let room =
+                if self.listed_before.is_empty() { draft.rows - draft.sheet.len() } else { 1 };
+            let slice = start
+                ..start
+                    + panes.from[start..]
+                        .iter()
+                        .take(room)
+                        .take_while(|&&other| other == from)
+                        .count();
+            if let Some(bounds) = grid.window_after(from)? {
+                draft.sheet.push_each(&keys[slice.clone()], &bounds, slice.clone());
+            }
+            draft.listed += self.listed(&slice);
+            self.next_pane = slice.end;
+        }
         Ok(())
     }
 
@@ -121,12 +136,13 @@ impl Reader {
         let horizon =
             Horizon { closed_by: i64::MIN, clock: i64::MIN, last_row: Some(combined.latest) };
         let course = Course { plan, grid, gaps: plan.gaps.as_ref(), horizon };
-        while draft.has_room() && (!self.key_panes.is_empty() || self.next_key()) {
-            let (first, key) = (self.key_panes.start, self.partition.keys[self.key_panes.start]);
+        while draft.has_room() {
+            let Some(key) = self.key.or_else(|| self.next_key()) else { break };
+            let first = self.key_panes.start;
             let step =
                 self.walk.next(&course, &self.partition.panes.from[self.key_panes.clone()])?;
             let Some(step) = step.and_then(|step| counted(combined, key, step)) else {
-                self.key_panes.start = self.key_panes.end;
+                self.key = None;
                 continue;
             };
             if step.panes.is_empty() {
@@ -145,12 +161,13 @@ impl Reader {
         Ok(())
     }
 
-    fn next_key(&mut self) -> bool {
-        let (start, keys) = (self.key_panes.end, &self.partition.keys);
-        let count = keys[start..].iter().take_while(|&&key| key == keys[start]).count();
+    fn next_key(&mut self) -> Option<u32> {
+        let (start, keys) = (self.next_pane, &self.partition.keys);
+        self.key = keys.get(start).copied();
+        self.next_pane += keys[start..].iter().take_while(|&&key| Some(key) == self.key).count();
         (self.key_panes, self.walk, self.neighbours) =
-            (start..start + count, Walk::new(i64::MIN, None), [None, None]);
-        count > 0
+            (start..self.next_pane, Walk::new(i64::MIN, None), [None, None]);
+        self.key
     }
 
     fn push_gap(
@@ -173,11 +190,8 @@ impl Reader {
             let Step { bounds, panes } = neighbour.as_ref()?;
             Some(draft.sheet.window(course.plan, bounds, first + panes.start..first + panes.end))
         });
-        if let Some(Step { panes, .. }) =
-            self.neighbours[0].as_ref().filter(|_| !self.listed_before.is_empty())
-        {
-            draft.listed +=
-                self.listed_before[first + panes.end] - self.listed_before[first + panes.start];
+        if let Some(Step { panes, .. }) = &self.neighbours[0] {
+            draft.listed += self.listed(&(first + panes.start..first + panes.end));
         }
         draft.sheet.push_gap(key, &step.bounds, previous, next);
         Ok(())
@@ -203,14 +217,17 @@ fn listed_before(combined: &Combined, partition: &Partition) -> Vec<usize> {
     if listing.is_empty() {
         return Vec::new();
     }
+    let rows = |cell: Cell| {
+        let states = &combined.parts[cell.part as usize].states;
+        listing.iter().map(|&task| states.accumulator(task).listed_rows(cell.group)).sum::<usize>()
+    };
     let mut before = vec![0];
-    for ends in partition.panes.offsets.windows(2) {
-        let rows = partition.panes.cells[ends[0]..ends[1]].iter().flat_map(|cell| {
-            listing.iter().map(|&task| {
-                combined.parts[cell.part as usize].states.accumulator(task).listed_rows(cell.group)
-            })
-        });
-        before.push(before[before.len() - 1] + rows.sum::<usize>());
+    for rows in partition
+        .panes
+        .layout(0..partition.panes.len())
+        .gather(rows, |total, cell| *total += rows(cell))
+    {
+        before.push(before[before.len() - 1] + rows);
     }
     before
 }

@@ -71,6 +71,15 @@ impl SessionGroups {
         group
     }
 
+    /// How many groups rows have gone back in time for.
+    pub(super) fn revisited(&self) -> usize {
+        self.older.len()
+    }
+
+    pub(super) fn forget_groups(&mut self) {
+        *self = Self::new(self.sessions);
+    }
+
     pub(super) fn memory_size(&self) -> usize {
         size_of_val(&self.newest[..]) + self.older.allocation_size()
     }

@@ -15,6 +15,9 @@ use crate::block::Block;
 use crate::grid::{Grid, Slice, SliceCache};
 use crate::states::NO_GROUP;
 
+/// Neighbouring keys share an entry of the hash table, which keeps it small enough for the cache.
+const PAGE_KEYS: usize = 12;
+
 /// The newest slice of all, where ordered input spends all its time.
 struct Frontier {
     from: i64,
@@ -64,7 +67,8 @@ pub(super) struct SliceGroups {
     frontier: Frontier,
     recent: Vec<Recent>,
     /// The groups of rows that went back in time for their key.
-    older: HashMap<(i64, u32), u32>,
+    older: HashMap<(i64, u32), [u32; PAGE_KEYS]>,
+    revisited: usize,
 }
 
 impl SliceGroups {
@@ -75,6 +79,7 @@ impl SliceGroups {
             frontier: Frontier { from: i64::MIN, first_group: 0, groups: Vec::new() },
             recent: Vec::new(),
             older: HashMap::new(),
+            revisited: 0,
         }
     }
 
@@ -170,11 +175,33 @@ impl SliceGroups {
         if recent.from != from {
             recent.group = match from > recent.newest {
                 true => labels.push(key, from),
-                false => *self.older.entry((from, key)).or_insert_with(|| labels.push(key, from)),
+                false => {
+                    let page = self
+                        .older
+                        .entry((from, key / PAGE_KEYS as u32))
+                        .or_insert([NO_GROUP; PAGE_KEYS]);
+                    let group = &mut page[key as usize % PAGE_KEYS];
+                    if *group == NO_GROUP {
+                        (*group, self.revisited) = (labels.push(key, from), self.revisited + 1);
+                    }
+                    *group
+                }
             };
             (recent.from, recent.newest) = (from, recent.newest.max(from));
         }
         recent.group
+    }
+
+    /// How many groups rows have gone back in time for.
+    pub(super) fn revisited(&self) -> usize {
+        self.revisited
+    }
+
+    pub(super) fn forget_groups(&mut self) {
+        (self.frontier.first_group, self.revisited) = (0, 0);
+        self.frontier.groups.clear();
+        self.recent.clear();
+        self.older.clear();
     }
 
     pub(super) fn memory_size(&self) -> usize {

@@ -6,8 +6,9 @@ use foldhash::quality::FixedState;
 use hashbrown::HashMap;
 
 use super::combine::{counting_sort, slices_are_windows};
-use super::part::{Part, wider};
+use super::part::{Part, Segment, wider};
 use crate::error::invalid;
+use crate::keys::Keys;
 use crate::plan::Layers;
 use crate::{Result, stored};
 
@@ -25,52 +26,75 @@ pub(super) fn split(plan: &Layers, part: &Part, pieces: usize) -> Result<Vec<Vec
         (FixedState::default().hash_one((hashes[key as usize], if by_slice { from } else { 0 }))
             % pieces as u64) as u32
     };
-    let buckets: Vec<u32> = part.labels.keys.iter().zip(&part.labels.from).map(piece_of).collect();
-    let (order, offsets) = counting_sort(&buckets, pieces);
-    offsets.windows(2).map(|ends| write(part, &order[ends[0]..ends[1]])).collect()
-}
-
-/// The times of all rows, each group's label, then the states. A key is written where it first
-/// appears, and by its number after that.
-fn write(part: &Part, groups: &[u32]) -> Result<Vec<u8>> {
-    let (mut out, mut numbers) = (Vec::new(), HashMap::new());
-    stored::write(&(part.times, groups.len()), &mut out)?;
-    for &group in groups {
-        let (group, known) = (group as usize, numbers.len());
-        let key = part.labels.keys[group];
-        let number = *numbers.entry(key).or_insert(known);
-        stored::write(&(number, part.labels.from[group], part.labels.last.get(group)), &mut out)?;
-        if number == known {
-            part.keys.write(key, &mut out)?;
+    let mut written: Vec<Piece> = (0..pieces).map(|_| Piece::default()).collect();
+    written.iter_mut().try_for_each(|piece| stored::write(&part.times, &mut piece.bytes))?;
+    for segment in part.segments() {
+        let buckets: Vec<u32> =
+            segment.labels.keys.iter().zip(&segment.labels.from).map(piece_of).collect();
+        let (order, offsets) = counting_sort(&buckets, pieces);
+        for (piece, ends) in written.iter_mut().zip(offsets.windows(2)) {
+            piece.write(&part.keys, segment, &order[ends[0]..ends[1]])?;
         }
     }
-    part.states.write(groups, &mut out)?;
-    Ok(out)
+    Ok(written.into_iter().map(|piece| piece.bytes).collect())
+}
+
+/// The times of all rows, then for each segment its groups' labels and their states. A key is
+/// written where it first appears, and by its number after that.
+#[derive(Default)]
+struct Piece {
+    bytes: Vec<u8>,
+    key_numbers: HashMap<u32, usize>,
+}
+
+impl Piece {
+    fn write(
+        &mut self,
+        keys: &Keys,
+        Segment { labels, states }: &Segment,
+        groups: &[u32],
+    ) -> Result<()> {
+        stored::write(&groups.len(), &mut self.bytes)?;
+        for &group in groups {
+            let (group, known) = (group as usize, self.key_numbers.len());
+            let number = *self.key_numbers.entry(labels.keys[group]).or_insert(known);
+            stored::write(&(number, labels.from[group], labels.last.get(group)), &mut self.bytes)?;
+            if number == known {
+                keys.write(labels.keys[group], &mut self.bytes)?;
+            }
+        }
+        states.write(groups, &mut self.bytes)
+    }
 }
 
 pub(super) fn absorb(part: &mut Part, mut bytes: &[u8]) -> Result<()> {
-    let (times, count): (_, usize) = stored::read(&mut bytes)?;
-    part.states.check_room(count)?;
-    let (mut keys, mut labels) = (Vec::new(), Vec::new());
-    for _ in 0..count {
-        let (number, from, last): (usize, i64, Option<i64>) = stored::read(&mut bytes)?;
-        if number == keys.len() {
-            keys.push(part.keys.read(&mut bytes)?);
+    part.times = wider(part.times, stored::read(&mut bytes)?);
+    let mut keys = Vec::new();
+    while !bytes.is_empty() {
+        let count: usize = stored::read(&mut bytes)?;
+        part.open.states.check_room(count)?;
+        let mut labels = Vec::new();
+        for _ in 0..count {
+            let (number, from, last): (usize, i64, Option<i64>) = stored::read(&mut bytes)?;
+            if number == keys.len() {
+                keys.push(part.keys.read(&mut bytes)?);
+            }
+            let key = keys.get(number).filter(|_| last.is_some() == part.has_sessions());
+            labels.push((
+                *key.ok_or_else(|| stored::corrupt("a group does not fit the query"))?,
+                from,
+                last,
+            ));
         }
-        let key = keys.get(number).filter(|_| last.is_some() == part.has_sessions());
-        labels.push((
-            *key.ok_or_else(|| stored::corrupt("a group does not fit the query"))?,
-            from,
-            last,
-        ));
+        let (first, segment) = (part.open.labels.len(), &mut part.open);
+        segment.states.extend_to(first + count);
+        segment
+            .states
+            .read(&(first as u32..(first + count) as u32).collect::<Vec<_>>(), &mut bytes)?;
+        for (key, from, last) in labels {
+            segment.labels.push(key, from);
+            segment.labels.last.extend(last);
+        }
     }
-    let first = part.labels.len();
-    part.states.extend_to(first + count);
-    part.states.read(&(first as u32..(first + count) as u32).collect::<Vec<_>>(), &mut bytes)?;
-    for (key, from, last) in labels {
-        part.labels.push(key, from);
-        part.labels.last.extend(last);
-    }
-    part.times = wider(part.times, times);
     Ok(())
 }

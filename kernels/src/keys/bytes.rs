@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use arrow_array::BinaryViewArray;
+use arrow_buffer::NullBuffer;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
@@ -51,11 +52,20 @@ impl ByteIds {
         self.views.value(id).bytes(&self.heap)
     }
 
-    #[inline(always)]
-    pub(super) fn id_at(&mut self, array: &BinaryViewArray, row: usize, view: u128) -> u32 {
-        match view as u32 as usize <= INLINE_BYTES {
-            true => self.views.id(Token(view.to_le_bytes())),
-            false => self.long_id(array.value(row)),
+    /// Sets the ids of the rows that are not NULL. Those of the others become arbitrary.
+    pub(super) fn intern(
+        &mut self,
+        array: &BinaryViewArray,
+        nulls: Option<&NullBuffer>,
+        ids: &mut [u32],
+    ) {
+        let (views, token) = (array.views(), |view: u128| Token(view.to_le_bytes()));
+        let missed = self.views.guess_all(views, token, ids);
+        for row in missed.into_iter().filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))) {
+            ids[row] = match views[row] as u32 as usize <= INLINE_BYTES {
+                true => self.views.id(token(views[row])),
+                false => self.long_id(array.value(row)),
+            };
         }
     }
 

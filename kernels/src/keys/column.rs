@@ -40,15 +40,11 @@ fn each_valid<T: Copy>(
     values: &[T],
     nulls: Option<&NullBuffer>,
     ids: &mut [u32],
-    mut id: impl FnMut(usize, T) -> u32,
+    mut id: impl FnMut(T) -> u32,
 ) {
     match nulls {
-        None => ids
-            .iter_mut()
-            .zip(values)
-            .enumerate()
-            .for_each(|(row, (to, &value))| *to = id(row, value)),
-        Some(nulls) => nulls.valid_indices().for_each(|row| ids[row] = id(row, values[row])),
+        None => ids.iter_mut().zip(values).for_each(|(to, &value)| *to = id(value)),
+        Some(nulls) => nulls.valid_indices().for_each(|row| ids[row] = id(values[row])),
     }
 }
 
@@ -99,18 +95,19 @@ impl ColumnIds {
                 let words = i64::column(&self.codec, &array, level)?;
                 match nulls {
                     None => direct.intern(table, &words, Extent::of(&words, level), ids),
-                    Some(nulls) => each_valid(&words, Some(&nulls), ids, |_, word| table.id(word)),
+                    Some(nulls) => each_valid(&words, Some(&nulls), ids, |word| table.id(word)),
                 }
             }
             Table::Wides(table) => {
                 let words = i128::column(&self.codec, &array, level)?;
-                each_valid(&words, nulls.as_ref(), ids, |_, word| table.id(word));
+                each_valid(&words, nulls.as_ref(), ids, |word| table.id(word));
             }
             Table::Bytes(table) => {
                 let bytes = Bytes::column(&self.codec, &array, level)?;
-                each_valid(bytes.views(), nulls.as_ref(), ids, |row, view| {
-                    table.id_at(&bytes, row, view)
-                });
+                table.intern(&bytes, nulls.as_ref(), ids);
+                if let Some((nulls, null)) = nulls.zip(self.null) {
+                    (!nulls.inner()).set_indices().for_each(|row| ids[row] = null);
+                }
             }
         }
         Ok(())
@@ -135,7 +132,7 @@ impl ColumnIds {
                 self.intern(values, &mut known.ids, level)?;
             }
             let nulls = self.mark_nulls(array.keys().nulls().cloned(), ids);
-            each_valid(array.keys().values(), nulls.as_ref(), ids, |_, code| {
+            each_valid(array.keys().values(), nulls.as_ref(), ids, |code| {
                 known.ids[code.as_usize()]
             });
         }

@@ -13,11 +13,19 @@ pub(super) const UNKNOWN: u32 = u32::MAX;
 /// Integers that span no more than this, or four times their number, are looked up by index.
 const DIRECT_SPAN: usize = 1 << 16;
 
+/// With this many slots per word, one row in sixteen to thirty is guessed wrong.
+const GUESSES_PER_WORD: usize = 8;
+/// Guesses of more words than this would miss the cache as the table does.
+const MOST_GUESSED: usize = 1 << 18;
+
 /// Gives each distinct word the next id.
 #[derive(Default)]
 pub(super) struct WordIds<W> {
     table: HashTable<(W, u32)>,
     values: Vec<W>,
+    /// By hash, the id of the first word that had it. Right for nearly every row, and a third of
+    /// the cost of probing the table.
+    guesses: Vec<u32>,
     hasher: RandomState,
 }
 
@@ -33,16 +41,61 @@ impl<W: Copy + Eq + Hash> WordIds<W> {
     #[inline(always)]
     pub(super) fn id(&mut self, word: W) -> u32 {
         let hash = self.hasher.hash_one(word);
-        match self.table.find(hash, |entry| entry.0 == word) {
-            Some(entry) => entry.1,
-            None => self.insert(hash, word),
+        self.guess(hash, word).unwrap_or_else(|| self.look_up(hash, word))
+    }
+
+    #[inline(always)]
+    fn guess(&self, hash: u64, word: W) -> Option<u32> {
+        let id = *self.guesses.get(hash as usize & self.guesses.len().wrapping_sub(1))?;
+        (self.values.get(id as usize) == Some(&word)).then_some(id)
+    }
+
+    /// Sets the ids that the first look finds, and returns the other rows. With no call in it, the
+    /// loop keeps many look-ups in flight.
+    pub(super) fn guess_all<T: Copy>(
+        &self,
+        words: &[T],
+        word_of: impl Fn(T) -> W,
+        ids: &mut [u32],
+    ) -> Vec<usize> {
+        let mut missed = vec![0; words.len()];
+        let mut count = 0;
+        for (row, (id, &word)) in ids.iter_mut().zip(words).enumerate() {
+            let word = word_of(word);
+            match self.guess(self.hasher.hash_one(word), word) {
+                Some(known) => *id = known,
+                None => (missed[count], count) = (row, count + 1),
+            }
         }
+        missed.truncate(count);
+        missed
     }
 
     #[inline(never)]
-    fn insert(&mut self, hash: u64, word: W) -> u32 {
-        let id = self.reserve(word);
-        self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
+    fn look_up(&mut self, hash: u64, word: W) -> u32 {
+        let id = self
+            .table
+            .find(hash, |entry| entry.0 == word)
+            .map(|entry| entry.1)
+            .unwrap_or_else(|| {
+                let id = self.reserve(word);
+                self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
+                id
+            });
+        let wanted = match self.table.len() {
+            words @ ..MOST_GUESSED => (words * GUESSES_PER_WORD).next_power_of_two(),
+            _ => 0,
+        };
+        if self.guesses.len() != wanted {
+            self.guesses = vec![UNKNOWN; wanted];
+        }
+        if let Some(guess) = self
+            .guesses
+            .get_mut(hash as usize & wanted.wrapping_sub(1))
+            .filter(|guess| **guess == UNKNOWN)
+        {
+            *guess = id;
+        }
         id
     }
 
@@ -53,7 +106,9 @@ impl<W: Copy + Eq + Hash> WordIds<W> {
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        self.table.allocation_size() + self.values.capacity() * size_of::<W>()
+        self.table.allocation_size()
+            + size_of_val(&self.guesses[..])
+            + self.values.capacity() * size_of::<W>()
     }
 }
 

@@ -32,31 +32,48 @@ impl Firing {
     }
 }
 
-/// Panes, each a run of cells.
+/// Panes, each one cell or a few.
+#[derive(Default)]
 pub(crate) struct Panes {
-    pub(crate) cells: Vec<Cell>,
-    /// Where each starts in `cells`, and where the last ends.
-    pub(crate) offsets: Vec<usize>,
     /// The first row time that each covers.
     pub(crate) from: Vec<i64>,
-}
-
-impl Default for Panes {
-    fn default() -> Self {
-        Self { cells: Vec::new(), offsets: vec![0], from: Vec::new() }
-    }
+    /// The first cell of each.
+    pub(crate) cells: Vec<Cell>,
+    /// The other cells with their panes, in order of pane.
+    pub(crate) more: Vec<(usize, Cell)>,
 }
 
 impl Panes {
+    pub(crate) fn with_capacity(panes: usize) -> Self {
+        Self { from: Vec::with_capacity(panes), cells: Vec::with_capacity(panes), more: Vec::new() }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.from.len()
     }
 
-    /// Makes a pane of the cells that were added since the last.
     #[inline]
-    pub(crate) fn close(&mut self, from: i64) {
-        self.offsets.push(self.cells.len());
+    pub(crate) fn push(&mut self, from: i64, cell: Cell) {
         self.from.push(from);
+        self.cells.push(cell);
+    }
+
+    /// Adds a cell to the last pane.
+    #[inline]
+    pub(crate) fn join(&mut self, cell: Cell) {
+        self.more.push((self.len() - 1, cell));
+    }
+
+    /// Some of the panes, each as a window.
+    pub(crate) fn layout(&self, panes: Range<usize>) -> Layout<'_> {
+        let [start, end] =
+            [panes.start, panes.end].map(|pane| self.more.partition_point(|more| more.0 < pane));
+        Layout {
+            first_pane: panes.start,
+            cells: &self.cells[panes],
+            more: &self.more[start..end],
+            windows: None,
+        }
     }
 }
 
@@ -106,6 +123,14 @@ impl Sheet {
             self.sources.push(Source::Own(window));
         }
         self.label(key, bounds);
+    }
+
+    /// Adds a row for each key, whose window is one pane. Not with fill or tails.
+    pub(crate) fn push_each(&mut self, keys: &[u32], bounds: &Bounds, panes: Range<usize>) {
+        self.windows.extend(panes.map(|pane| pane..pane + 1));
+        self.keys.extend_from_slice(keys);
+        self.starts.resize(self.keys.len(), bounds.start);
+        self.ends.resize(self.keys.len(), bounds.end);
     }
 
     /// Adds the row of an empty window, between two that [`window`](Self::window) numbered.
@@ -174,11 +199,8 @@ impl Sheet {
         }
         let one_pane_each =
             windows.iter().enumerate().all(|(index, window)| *window == (index..index + 1));
-        let whole = Layout {
-            cells: &panes.cells,
-            offsets: &panes.offsets[first..=end],
-            windows: (!one_pane_each).then_some(&windows),
-        };
+        let whole =
+            Layout { windows: (!one_pane_each).then_some(&windows), ..panes.layout(first..end) };
         let mut results = Vec::new();
         for (index, task) in plan.metrics.tasks.iter().enumerate() {
             let tails = task

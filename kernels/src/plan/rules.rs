@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::error::invalid;
 use crate::time::TimeAxis;
-use crate::{Closed, Duration, Emit, OnLate, Query, Result, WindowKind};
+use crate::{Closed, Duration, Emit, Query, Result, WindowKind};
 
 /// [`EventTime`](crate::EventTime) in ticks.
 #[derive(Clone, Copy, Serialize)]
@@ -67,16 +67,6 @@ impl Rules {
     pub(crate) fn needs_own_time(&self) -> bool {
         self.own_delay.is_some() || self.key_ttl.is_some()
     }
-
-    /// The first time in a later `update_every` span than `time`. There is none without the option.
-    pub(crate) fn next_span(&self, time: i64) -> i64 {
-        match self.update_every {
-            Some(span @ 1..) => {
-                time.saturating_add(span - time.saturating_sub(self.right).rem_euclid(span))
-            }
-            _ => i64::MAX,
-        }
-    }
 }
 
 /// Refuses options that would have no effect, since they are surely a mistake.
@@ -90,7 +80,6 @@ fn refuse_idle_options(query: &Query) -> Result<()> {
         ("max_ahead", options.max_ahead.is_some()),
         ("key_ttl", options.key_ttl.is_some()),
         ("emit", options.emit != Emit::Final),
-        ("on_late", options.on_late != OnLate::Error && !counts),
         ("flush => false", !options.flush && !counts),
     ];
     let first_of = |options: &[(&'static str, bool)]| {

@@ -28,6 +28,7 @@ impl Literal {
     pub(crate) fn array(&self, data_type: &DataType) -> Option<ArrayRef> {
         let array: ArrayRef = match self {
             Self::Float(value) if data_type.is_integer() && value.fract() != 0.0 => return None,
+            Self::Integer(_) | Self::Float(_) if data_type.is_temporal() => return None,
             Self::Bool(value) => Arc::new(BooleanArray::from(vec![*value])),
             Self::Integer(value) => Arc::new(Int64Array::from(vec![*value])),
             Self::Float(value) => Arc::new(Float64Array::from(vec![*value])),

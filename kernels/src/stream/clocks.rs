@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
+use crate::grid::Grid;
 use crate::plan::Rules;
 
 /// `i64::MIN` stands for "no time yet" throughout.
@@ -80,5 +82,36 @@ impl Clocks {
             clock = clock.max(self.now().saturating_sub(rules.idle_delay));
         }
         clock
+    }
+}
+
+/// The spans of `update_every`.
+#[derive(Clone, Copy)]
+pub(super) struct Spans {
+    length: Option<i64>,
+    /// The first row time of one of them.
+    phase: i64,
+}
+
+impl Spans {
+    /// Spans that divide a grid's step start with its windows, as that of the first row does.
+    pub(super) fn new(rules: &Rules, first_row: Option<(&Grid, i64)>) -> Result<Self> {
+        let length = rules.update_every.filter(|&length| length > 0);
+        let divided = first_row
+            .filter(|(grid, _)| length.is_some_and(|length| grid.typical_step() % length == 0));
+        let window = divided.map(|(grid, time)| grid.window_after(time)).transpose()?.flatten();
+        Ok(Self {
+            length,
+            phase: window.map_or(0, |window| window.start).saturating_add(rules.right),
+        })
+    }
+
+    /// The first time in a later span than `time`. There is none without the option.
+    #[inline]
+    pub(super) fn next(self, time: i64) -> i64 {
+        let left = |length: i64| {
+            length - (time.rem_euclid(length) - self.phase.rem_euclid(length)).rem_euclid(length)
+        };
+        self.length.map_or(i64::MAX, |length| time.saturating_add(left(length)))
     }
 }

@@ -138,10 +138,7 @@ impl<'a> Emitter<'a> {
 
     #[inline]
     fn list(&mut self, panes: &[Pane]) -> std::ops::Range<usize> {
-        for pane in panes {
-            self.ledger.freeze(pane.group, &mut self.panes.cells);
-            self.panes.close(pane.from);
-        }
+        panes.iter().for_each(|pane| self.ledger.freeze(pane, &mut self.panes));
         self.panes.len() - panes.len()..self.panes.len()
     }
 
@@ -153,7 +150,7 @@ impl<'a> Emitter<'a> {
         }
         let tuning = &self.plan.tuning;
         match self.sheet.len() >= tuning.output_rows
-            || self.panes.cells.len() >= tuning.pending_cells
+            || self.panes.len() + self.panes.more.len() >= tuning.pending_cells
         {
             true => self.settle(table, false),
             false => Ok(()),
@@ -196,20 +193,14 @@ impl<'a> Emitter<'a> {
     }
 
     fn take_panes_with_shadows(&mut self) -> Panes {
-        let listed = std::mem::take(&mut self.panes);
-        if !self.is_atomic {
-            return listed;
-        }
-        let mut panes = Panes::default();
-        for (ends, &from) in listed.offsets.windows(2).zip(&listed.from) {
-            for &cell in &listed.cells[ends[0]..ends[1]] {
-                panes.cells.push(cell);
-                panes
-                    .cells
-                    .extend(self.ledger.shadow(cell.group).map(|group| Cell { group, ..cell }));
-            }
-            panes.close(from);
-        }
+        let mut panes = std::mem::take(&mut self.panes);
+        let cells = panes.cells.iter().copied().enumerate().chain(panes.more.iter().copied());
+        let shadows = cells.filter_map(|(pane, cell)| {
+            Some((pane, Cell { group: self.ledger.shadow(cell.group)?, ..cell }))
+        });
+        let shadows: Vec<_> = shadows.collect();
+        panes.more.extend(shadows);
+        panes.more.sort_by_key(|more| more.0);
         panes
     }
 }

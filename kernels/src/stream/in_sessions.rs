@@ -29,7 +29,7 @@ impl Turn<'_> {
         key: &mut Key,
         time: i64,
     ) -> Result<Taken> {
-        let rules = &self.plan.rules;
+        let (rules, spans) = (&self.plan.rules, self.spans);
         let start = key.panes.partition_point(|pane| !sessions.joins(pane.last, time));
         let end =
             start + key.panes[start..].partition_point(|pane| sessions.joins(time, pane.from));
@@ -43,7 +43,7 @@ impl Turn<'_> {
         }
         for pane in touched.iter_mut().filter(|_| rules.emit == Emit::Updates) {
             if sessions.joins(pane.last, key.clock)
-                && rules.next_span(pane.last) <= time
+                && spans.next(pane.last) <= time
                 && rules.update_every.is_some()
             {
                 self.emit_session(sessions, id, pane, Firing::Early)?;
@@ -71,7 +71,7 @@ impl Turn<'_> {
             self.emit_session(sessions, id, pane, Firing::Late)?;
         }
         // The fast path can move only the newest session's end, and retracts nothing.
-        let times = first..merged.to.min(rules.next_span(last));
+        let times = first..merged.to.min(spans.next(last));
         Ok(Taken::Yes((is_newest && !pane.shown).then_some((times, pane.group))))
     }
 

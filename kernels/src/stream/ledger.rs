@@ -10,9 +10,11 @@
 
 use hashbrown::HashMap;
 
+use super::key::Pane;
 use crate::Result;
 use crate::aggregate::Cell;
 use crate::block::Block;
+use crate::output::Panes;
 use crate::plan::Layers;
 use crate::states::{NO_GROUP, States};
 
@@ -84,8 +86,10 @@ impl Ledger {
 
     /// Lists a pane's groups for a window, and keeps later rows out of them.
     #[inline]
-    pub(super) fn freeze(&mut self, head: u32, cells: &mut Vec<Cell>) {
-        cells.extend(self.members(head).map(|group| Cell { part: 0, group }));
+    pub(super) fn freeze(&mut self, pane: &Pane, listed: &mut Panes) {
+        let head = pane.group;
+        listed.push(pane.from, Cell { part: 0, group: head });
+        self.members(head).skip(1).for_each(|group| listed.join(Cell { part: 0, group }));
         if !std::mem::replace(&mut self.is_frozen[head as usize], true) {
             self.frozen.push(head);
         }
@@ -207,7 +211,6 @@ impl Ledger {
 
     pub(super) fn memory_size(&self) -> usize {
         self.states.memory_size()
-            + self.writable.len()
-                * (size_of::<u32>() + size_of::<bool>() + size_of::<super::key::Pane>())
+            + self.writable.len() * (size_of::<u32>() + size_of::<bool>() + size_of::<Pane>())
     }
 }

@@ -23,7 +23,7 @@ use crate::error::invalid;
 use crate::grid::{Grid, SliceCache};
 use crate::plan::{Geometry, Layers};
 use crate::{Moment, Plan, Position, Result};
-use clocks::Clocks;
+use clocks::{Clocks, Spans};
 use emitter::Emitter;
 use ledger::Ledger;
 use table::{Shard, Table};
@@ -304,13 +304,15 @@ impl Stream {
         }
         let (grid, is_tracked) =
             (self.aligned.as_ref().or(plan.geometry.grid()), self.changes.is_some());
+        let first = self.clocks.first.or(first_time);
         let mut turn = Turn {
+            spans: Spans::new(&plan.rules, grid.zip(first))?,
             plan,
             shape: Shape::new(plan, self.aligned.as_ref()),
             slices: &mut self.slices,
             table: &mut self.table,
             emitter: Emitter::new(plan, grid, &mut self.ledger, ending != Ending::Unguarded),
-            clocks: Clocks { first: self.clocks.first.or(first_time), ..self.clocks },
+            clocks: Clocks { first, ..self.clocks },
             notes_all_keys: is_tracked,
             late: Vec::new(),
         };

@@ -36,7 +36,8 @@ impl<'a> Turn<'a> {
         key: &mut Key,
         time: i64,
     ) -> Result<Taken> {
-        let (rules, endless) = (&self.plan.rules, self.plan.geometry.is_endless());
+        let (rules, spans, endless) =
+            (&self.plan.rules, self.spans, self.plan.geometry.is_endless());
         let slice = self.slices.get_or_insert_with(|| SliceCache::new(grid)).get(time)?;
         if !slice.covered {
             return Ok(Taken::Outside);
@@ -61,9 +62,15 @@ impl<'a> Turn<'a> {
             let course = Course { gaps: Some(gaps), ..self.course(grid, id, key, done) };
             self.emit_on_grid(&course, id, key, i64::MIN..done, Firing::OnTime)?;
         }
-        let place = key.panes.binary_search_by_key(&slice.from, |pane| pane.from);
-        if rules.next_span(time) != i64::MAX
-            && !place.is_ok_and(|index| time < rules.next_span(key.panes[index].last))
+        // A cumulate's expired steps have become one pane, which spans them all.
+        let index = key.panes.partition_point(|pane| pane.last < slice.from);
+        let place = if key.panes.get(index).is_some_and(|pane| pane.from <= slice.from) {
+            Ok(index)
+        } else {
+            Err(index)
+        };
+        if spans.next(time) != i64::MAX
+            && !place.is_ok_and(|index| time < spans.next(key.panes[index].last))
         {
             self.emit_early(grid, id, key, time, first)?;
         }
@@ -78,7 +85,7 @@ impl<'a> Turn<'a> {
             }
         }
         self.note_waiting(id);
-        let (Ok(index) | Err(index)) = place;
+
         if let Some(closed) =
             first.filter(|window| rules.emit == Emit::Updates && window.to <= key.clock)
         {
@@ -86,7 +93,7 @@ impl<'a> Turn<'a> {
             return Ok(Taken::Yes(None));
         }
         let pane = &key.panes[index];
-        Ok(Taken::Yes(Some((slice.from..slice.to.min(rules.next_span(pane.last)), pane.group))))
+        Ok(Taken::Yes(Some((slice.from..slice.to.min(spans.next(pane.last)), pane.group))))
     }
 
     /// Calls `visit` with `first` and the following windows that hold `time`, until it says to stop.
@@ -118,8 +125,7 @@ impl<'a> Turn<'a> {
         self.for_each_window(grid, time, first, |turn, window| {
             let step = course.step(window, &key.panes)?;
             let last = key.panes[step.panes.clone()].last();
-            if window.to > key.clock
-                && last.is_some_and(|pane| turn.plan.rules.next_span(pane.last) <= time)
+            if window.to > key.clock && last.is_some_and(|pane| turn.spans.next(pane.last) <= time)
             {
                 turn.emitter.fire(
                     turn.table,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::clocks::Clocks;
+use super::clocks::{Clocks, Spans};
 use super::emitter::Emitter;
 use super::key::Key;
 use super::table::Table;
@@ -32,6 +32,7 @@ pub(super) enum Taken {
 pub(super) struct Turn<'a> {
     pub(super) plan: &'a Layers,
     pub(super) shape: Shape<'a>,
+    pub(super) spans: Spans,
     pub(super) slices: &'a mut Option<SliceCache>,
     pub(super) table: &'a mut Table,
     pub(super) emitter: Emitter<'a>,
