@@ -7,9 +7,10 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, ident, lit, when};
-use transom::Metric;
 use transom::sql::Route;
+use transom::{Function, Metric};
 
+use super::host_aggregate::without_rows;
 use super::kernel_aggregate::kernel_aggregate;
 use super::pushdown::filter;
 use super::{Bound, Operands, Spec, WindowNode, host_aggregate, named, substitute};
@@ -20,10 +21,11 @@ pub(super) fn reads_row_form(plan: &LogicalPlan) -> bool {
 }
 
 /// The fused plan, if `plan` is an aggregate that groups a row form by window.
-pub(crate) fn fuse(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+/// Unless it `runs_here`, in this process, it holds only plain data.
+pub(crate) fn fuse(plan: &LogicalPlan, runs_here: bool) -> Result<Option<LogicalPlan>> {
     let LogicalPlan::Aggregate(aggregate) = plan else { return Ok(None) };
     match Grouping::of(aggregate)? {
-        Some(grouping) if grouping.can_fuse() => grouping.fuse(aggregate).map(Some),
+        Some(grouping) if grouping.can_fuse() => grouping.fuse(aggregate, runs_here).map(Some),
         _ => Ok(None),
     }
 }
@@ -109,10 +111,10 @@ impl<'a> Grouping<'a> {
         splits && one_window_per_group && (same_keys || !spec.keys_shape_windows())
     }
 
-    fn fuse(self, aggregate: &Aggregate) -> Result<LogicalPlan> {
+    fn fuse(self, aggregate: &Aggregate, runs_here: bool) -> Result<LogicalPlan> {
         let (mut window_filters, row_filters): (Vec<_>, Vec<_>) =
             self.predicates.into_iter().partition(reads_bounds);
-        let mut fused = Fused::new(self.node, conjunction(row_filters));
+        let mut fused = Fused::new(self.node, conjunction(row_filters), runs_here);
         let (group_fields, aggregate_fields) =
             aggregate.schema.fields().split_at(self.groups.len());
 
@@ -140,6 +142,7 @@ struct Fused<'a> {
     rows: &'a WindowNode,
     /// Rows that fail this shape sessions and move clocks, so each metric must skip them instead.
     row_filter: Option<Expr>,
+    runs_here: bool,
     operands: Operands,
     spec: Spec,
     /// Output columns that take their type from DataFusion's aggregate, not from the kernels.
@@ -147,7 +150,7 @@ struct Fused<'a> {
 }
 
 impl<'a> Fused<'a> {
-    fn new(rows: &'a WindowNode, row_filter: Option<Expr>) -> Self {
+    fn new(rows: &'a WindowNode, row_filter: Option<Expr>, runs_here: bool) -> Self {
         let mut spec =
             Spec { route: Route::Aggregate, carried: Vec::new(), ..Spec::clone(&rows.spec) };
         spec.query.by.clear();
@@ -159,7 +162,7 @@ impl<'a> Fused<'a> {
             // The kernels count rows in a column.
             operands.column(lit(true));
         }
-        Self { rows, row_filter, operands, spec, typed: Vec::new() }
+        Self { rows, row_filter, runs_here, operands, spec, typed: Vec::new() }
     }
 
     fn input(&self) -> &'a DFSchema {
@@ -205,7 +208,17 @@ impl<'a> Fused<'a> {
         let (metric, value) = match kernel_aggregate(&call, &name, time, input, &mut self.operands)?
         {
             Some(metric) => (metric, self.typed_as(&name, field)),
-            None => host_aggregate(&call, &name, input, &mut self.operands)?,
+            None => {
+                let (rows, reduction) = host_aggregate(&call, &name, input, &mut self.operands)?;
+                let has_keys = !self.spec.query.by.is_empty();
+                match without_rows(&reduction, has_keys)?.filter(|_| self.runs_here) {
+                    Some(custom) => (
+                        Metric { function: Function::Custom(custom), ..rows },
+                        self.typed_as(&name, field),
+                    ),
+                    None => (rows, reduction),
+                }
+            }
         };
         self.spec.query.metrics.push(metric);
         Ok(value)

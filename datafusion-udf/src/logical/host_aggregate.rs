@@ -17,8 +17,10 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregateBuilder};
 use transom::Metric;
+use transom::aggregate::Custom;
 
 use super::Operands;
+use super::accumulate::accumulated;
 use crate::exec::conform;
 
 /// Splits an aggregate `call` into a metric called `name`, which collects its arguments, and the
@@ -60,6 +62,13 @@ pub(crate) fn host_aggregate(
     Ok((metric, ScalarUDF::from(reduce).call(vec![ident(name)])))
 }
 
+/// What the metric can compute in place of its rows, so that `reduction` is not needed.
+pub(super) fn without_rows(reduction: &Expr, has_keys: bool) -> Result<Option<Custom>> {
+    let Expr::ScalarFunction(call) = reduction else { return Ok(None) };
+    let Some(reduce) = call.func.inner().downcast_ref::<Reduce>() else { return Ok(None) };
+    accumulated(reduce.lowered()?, Arc::clone(&reduce.rows), has_keys)
+}
+
 /// A scalar function from a list of rows to their aggregate.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Reduce {
@@ -91,12 +100,7 @@ impl ScalarUDFImpl for Reduce {
         let Some(lists) = lists.as_list_opt() else {
             return internal_err!("expected the rows of windows");
         };
-        let schema = DFSchema::try_from(Arc::clone(&self.rows))?;
-        let (props, planning) = (ExecutionProps::new(), PhysicalPlanningContext::default());
-        let aggregate =
-            LoweredAggregateBuilder::new(&self.call, &schema, &self.rows, &props, &planning)
-                .build()?;
-        reduce(&aggregate.aggregate, self.flatten(lists)?, lists).map(ColumnarValue::Array)
+        reduce(self.lowered()?.as_ref(), self.flatten(lists)?, lists).map(ColumnarValue::Array)
     }
 }
 
@@ -107,6 +111,14 @@ impl Reduce {
         let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
         let rows = lists.values().as_struct().slice(first, last - first);
         conform(rows.columns(), rows.len(), &self.rows)
+    }
+
+    fn lowered(&self) -> Result<Arc<AggregateFunctionExpr>> {
+        let schema = DFSchema::try_from(Arc::clone(&self.rows))?;
+        let (props, planning) = (ExecutionProps::new(), PhysicalPlanningContext::default());
+        let builder =
+            LoweredAggregateBuilder::new(&self.call, &schema, &self.rows, &props, &planning);
+        Ok(builder.build()?.aggregate)
     }
 }
 

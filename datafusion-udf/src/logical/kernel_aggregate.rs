@@ -9,7 +9,9 @@ use datafusion::functions_aggregate::{
 };
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, SortExpr, ident, lit};
+use datafusion::logical_expr::{
+    AggregateUDF, BinaryExpr, Expr, ExprSchemable, Operator, SortExpr, ident, lit,
+};
 use transom::{Metric, SortKey};
 
 use super::Operands;
@@ -26,11 +28,22 @@ pub(super) fn kernel_aggregate(
     let types = params.args.iter().map(|arg| arg.get_type(input)).collect::<Result<Vec<_>>>()?;
     let Some(function) = kernel_name(func, &types, params.distinct) else { return Ok(None) };
 
+    let (function, args) = match (function, params.args.as_slice()) {
+        ("count", [Expr::Literal(value, _)]) if !value.is_null() => (function, Vec::new()),
+        ("sum", [Expr::BinaryExpr(BinaryExpr { left, op: Operator::Multiply, right })])
+            if types == [DataType::Float64] =>
+        {
+            ("wsum", vec![uncast(left, input), uncast(right, input)])
+        }
+        // Here a cast changes the result: it picks the type, or keeps a sum from overflowing.
+        ("sum", args) if types == [DataType::Float64] => (function, args.iter().collect()),
+        ("count" | "count_distinct" | "min" | "max" | "first" | "last", args) => {
+            (function, args.iter().collect())
+        }
+        (_, args) => (function, args.iter().map(|arg| uncast(arg, input)).collect()),
+    };
     let mut metric = Metric::new(name, function, &[]);
-    let is_constant = |arg: &Expr| arg.as_literal().is_some_and(|value| !value.is_null());
-    if function != "count" || !params.args.iter().all(is_constant) {
-        metric.args = params.args.iter().map(|arg| operands.column(arg.clone())).collect();
-    }
+    metric.args = args.into_iter().map(|arg| operands.column(arg.clone())).collect();
     let mut filters: Vec<_> = params.filter.as_deref().cloned().into_iter().collect();
     if matches!(function, "first" | "last") {
         metric.order_by = order(&params.order_by, time, operands);
@@ -40,6 +53,19 @@ pub(super) fn kernel_aggregate(
     }
     metric.filter = conjunction(filters).map(|filter| operands.column(filter));
     Ok(Some(metric))
+}
+
+/// Skips the cast that DataFusion puts on an integer argument: the kernels read those as they are.
+fn uncast<'a>(arg: &'a Expr, input: &DFSchema) -> &'a Expr {
+    match arg {
+        Expr::Cast(cast)
+            if matches!(cast.field.data_type(), DataType::Int64 | DataType::Float64)
+                && cast.expr.get_type(input).is_ok_and(|kind| kind.is_signed_integer()) =>
+        {
+            &cast.expr
+        }
+        _ => arg,
+    }
 }
 
 /// Goes by the implementation, since a user's function can take a built-in name.

@@ -1,5 +1,6 @@
 //! The logical node for windows, and the rewrites around it.
 
+mod accumulate;
 mod fuse;
 mod host_aggregate;
 mod kernel_aggregate;

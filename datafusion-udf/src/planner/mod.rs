@@ -57,8 +57,9 @@ impl QueryPlanner for WindowPlanner {
 
         let mut plan = plan.clone();
         if options.fuse {
-            let rewrite =
-                |plan| Ok(fuse(&plan)?.map_or_else(|| Transformed::no(plan), Transformed::yes));
+            let rewrite = |plan| {
+                Ok(fuse(&plan, true)?.map_or_else(|| Transformed::no(plan), Transformed::yes))
+            };
             plan = plan.transform_down_with_subqueries(rewrite).data()?;
         }
         let (plan, nodes) =

@@ -1,13 +1,15 @@
 //! Plans a parsed call: the host's expressions before the windows, and after them.
 
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, plan_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use transom::Metric;
-use transom::sql::{Arguments, Call, Dialect, FunctionKind, Host, HostAggregate, Route};
+use transom::sql::{
+    Arguments, Call, Dialect, FunctionKind, Host, HostAggregate, Input, Route, quote_text,
+};
 
 use super::text;
 use crate::error::KernelResult;
@@ -18,7 +20,15 @@ pub(super) fn plan(
     context: &mut dyn RelationPlannerContext,
 ) -> Result<LogicalPlan> {
     let call = parse(arguments, context)?;
-    let mut input = text::relation(&call.input.sql(), context)?;
+    let mut input = text::relation(&call.input.sql(), context).map_err(|error| match &call.input {
+        // DataFusion reports a file that it cannot read, for whatever reason, as a missing table.
+        Input::File(path) => plan_datafusion_err!(
+            "no table is named {}, and no readable file matches it. In an application, files are \
+             read by name only after SessionContext::enable_url_table",
+            quote_text(path)
+        ),
+        _ => error,
+    })?;
     if let Some(filter) = &call.filter {
         let predicate = text::expression(filter, input.schema(), context)?;
         input = LogicalPlanBuilder::from(input).filter(predicate)?.build()?;

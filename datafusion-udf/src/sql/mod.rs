@@ -2,6 +2,7 @@
 
 mod call;
 mod catalog;
+mod constants;
 mod text;
 
 use std::sync::Arc;
@@ -34,7 +35,8 @@ impl RelationPlanner for WindowRelations {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let planned = if let Some((function, args, alias)) = window_call(&relation) {
-            let arguments = Arguments::from_ast(function, args).or_plan_error()?;
+            let mut arguments = Arguments::from_ast(function, args).or_plan_error()?;
+            constants::evaluate(&mut arguments, args, context);
             // DataFusion refuses to join columns without a qualifier to others of the same name.
             let own_name = || TableAlias {
                 explicit: false,

@@ -38,6 +38,8 @@ async fn every_spelling_of_the_input_gives_the_same_windows() {
         "tumble('t', 'ts', '1 minute')",
         "TUMBLE(T, TS, INTERVAL '1' MINUTE) AS w",
         "tumble(public.t, ts, '1m')",
+        "tumble(t, ts, INTERVAL '20 seconds' + INTERVAL '40 seconds', origin => date_trunc('day', now()))",
+        "time_bucket_cut(t, ts, [DATE '2025-01-06' + TIME '09:30:00', '2025-01-06 09:31', '2025-01-06 ' || '09:32'])",
         "tumble('recent', 'ts', '1m')",
         "tumble(cte, ts, '1m')",
         "tumble('(SELECT * FROM cte WHERE v IN (SELECT v FROM recent))', 'ts', '1m')",
@@ -198,6 +200,7 @@ async fn mistakes_are_named() {
     for (call, cause) in [
         ("tumble('missing', 'ts', '1m')", "missing' not found"),
         ("tumble(t, 'when_traded', '1m')", "when_traded"),
+        ("tumble('absent.parquet', 'ts', '1m')", "no readable file"),
         ("tumble(t, k, '1m')", "time"),
         ("tumble(t, ts, '1m', metrics => 'sum(v +) AS s')", "v +"),
         ("tumble(t, ts, '1m', metrics => 'sum(v) AS s', watermark => '0s')", "1 late row"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     ArrayRef, DictionaryArray, Float64Array, Int64Array, RecordBatch, TimestampMillisecondArray,
 };
-use datafusion::arrow::datatypes::Int8Type;
+use datafusion::arrow::datatypes::Int32Type;
 use datafusion::datasource::MemTable;
 use datafusion::prelude::SessionContext;
 use fastrand::Rng;
@@ -21,7 +21,7 @@ async fn generated_table(partitions: usize) -> SessionContext {
     let times =
         sometimes(&mut |rng, row| 1_741_500_000_000 + (row / 50 * 900 + rng.i64(0..600)) * 1000);
     let keys = sometimes(&mut |rng, _| rng.i64(0..3));
-    let keys: DictionaryArray<Int8Type> = keys
+    let keys: DictionaryArray<Int32Type> = keys
         .iter()
         .map(|key| key.map(|key| ["a", "b", "a long key, not inline"][key as usize]))
         .collect();
@@ -90,6 +90,9 @@ const AGGREGATES: &[&str] = &[
     "sum(CAST(x AS DECIMAL(9, 2)))",
     "sum(CAST(id AS BIGINT UNSIGNED))",
     "sum(DISTINCT v)",
+    "bit_and(v) FILTER (WHERE x > 8)",
+    "sum(CAST(v AS DOUBLE) * id)",
+    "avg(CAST(v AS SMALLINT))",
     "sum(v) FILTER (WHERE k = 'a')",
     "sum(v + 1)",
     "sum(v + id)",
