@@ -3,6 +3,7 @@
 mod aggregates;
 mod errors;
 mod flights;
+mod metrics;
 mod ties;
 
 use transom_tests::Table;

@@ -6,7 +6,7 @@ use crate::sql::Value;
 use crate::sql::columns::Inputs;
 use crate::sql::message::code;
 use crate::sql::syntax::{CallSite, Kind, Token, lex, print, sole_column, split};
-use crate::{Duration, Metric, Result, SortKey};
+use crate::{Duration, Error, Metric, Result, SortKey};
 
 /// Kernels that SQL reaches through other syntax. Their names stay free for users' functions.
 const INTERNAL: &[&str] = &["collect", "count_distinct"];
@@ -16,8 +16,25 @@ const SKIPPING: &[&str] = &["firstNot", "lastNot", "ifirstNot", "ilastNot"];
 const TOP_N: &[&str] = &["min", "max", "arg_min", "arg_max"];
 /// Aggregates whose result an `ORDER BY` would change, although their kernels take none.
 const ORDER_SENSITIVE: &[&str] = &["arg_min", "arg_max", "imin", "imax", "ifirstNot", "ilastNot"];
-/// Names that mean something else in DuckDB, so that a call must never be left to the host.
-const REDEFINED: &[&str] = &["quantile", "sem"];
+/// Names that no host has with our meaning, so that a call must never be left to the host.
+const OURS_ALONE: &[&str] = &[
+    "quantile",
+    "sem",
+    "percentile",
+    "searchK",
+    "nunique",
+    "sum2",
+    "sum3",
+    "sum4",
+    "wsum",
+    "vwap",
+    "firstNot",
+    "lastNot",
+    "ifirstNot",
+    "ilastNot",
+    "imin",
+    "imax",
+];
 
 pub fn lookup(name: &str) -> Option<&'static Signature> {
     signature(name).filter(|signature| is_public(signature))
@@ -74,14 +91,20 @@ pub fn belongs_to_host(site: &CallSite, signature: &Signature) -> Result<bool> {
         || (among(signature.name, TOP_N)
             && contents.arguments.len() == signature.columns.end() + 1)
         || (*signature.params.end() > 0 && contents.arguments.get(1).is_some_and(is_list));
-    if foreign && among(site.name, REDEFINED) {
-        return Err(invalid!(
-            "{} is not supported: {} takes no DISTINCT, WITHIN GROUP or list",
-            code(site.tokens),
-            site.name
-        ));
+    if foreign && among(site.name, OURS_ALONE) {
+        return Err(unsupported_form(site));
     }
     Ok(foreign)
+}
+
+/// The error for a form of one of our aggregates that the host does not have either.
+pub fn unsupported_form(site: &CallSite) -> Error {
+    invalid!(
+        "{} is not supported: {} takes no DISTINCT, ORDER BY, WITHIN GROUP, list or further \
+         argument",
+        code(site.tokens),
+        site.name
+    )
 }
 
 /// The kernel's metric for the call, not yet named.

@@ -37,12 +37,7 @@ fn owner(site: &CallSite, host: Host) -> Result<Owner> {
         || !contents.order_by.is_empty();
     Ok(match (host.function_kind)(&site.name.to_ascii_lowercase()) {
         FunctionKind::Missing if signature.is_some() => {
-            return Err(invalid!(
-                "{} is not supported: {} takes no DISTINCT, ORDER BY, WITHIN GROUP, list or further \
-                 argument",
-                code(site.tokens),
-                site.name
-            ));
+            return Err(builtin::unsupported_form(site));
         }
         // CAST and its like look like calls, but are syntax.
         FunctionKind::Missing if !site.tokens[0].is_keyword() => {

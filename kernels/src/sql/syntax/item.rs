@@ -55,7 +55,7 @@ fn ends_with_alias(tokens: &[Token]) -> bool {
         (Kind::Symbol(_), _) => false,
         (Kind::Word(_), None) => !previous.is("not"),
         (Kind::Word(_), Some(earlier)) => {
-            previous.is_any(&["end", "null"]) || matches!(earlier.kind, Kind::Symbol(_))
+            previous.is_any(&["end", "null", "nulls"]) || matches!(earlier.kind, Kind::Symbol(_))
         }
         (_, earlier) => !earlier.is_some_and(|word| word.is("interval")),
     }

@@ -138,3 +138,15 @@ fn inputs_are_told_apart() {
     refused("tumble('(FROM t); DROP TABLE t', 'ts', '1m')", "remove the `;`");
     refused("tumble(' ', 'ts', '1m')", "input must be a table, a file or a query");
 }
+
+#[test]
+fn only_calls_that_are_read_from_are_wrapped() {
+    let mut input = Input::Query(
+        "(SELECT a, hop(b) FROM t, HOP('u') JOIN (FROM session(v)) ORDER BY a, hop(b))".to_owned(),
+    );
+    input.wrap_calls("o", "i").unwrap();
+    assert_eq!(
+        input.sql(),
+        "(SELECT a, hop(b) FROM t, \"o\"(\"i\" ('hop','u')) JOIN (FROM \"o\"(\"i\" ('session',v))) ORDER BY a, hop(b))"
+    );
+}

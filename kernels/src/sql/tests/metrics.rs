@@ -91,7 +91,7 @@ fn clauses_become_the_kernels_settings() {
         ("count(DISTINCT v)", "count_distinct", &["v"]),
         ("VWAP(p, v)", "wavg", &["p", "v"]),
         ("first(v IGNORE NULLS)", "firstnot", &["v"]),
-        ("last_value(v) IGNORE NULLS", "lastnot", &["v"]),
+        ("last_value(v) IGNORE NULLS close", "lastnot", &["v"]),
         ("last(v) RESPECT NULLS", "last", &["v"]),
         ("lastNot(v, -1)", "lastnot", &["CASE WHEN v = (-1) THEN NULL ELSE v END"]),
     ] {
@@ -167,6 +167,7 @@ fn mistakes_are_named() {
         ("vwap(p)", "vwap takes 2 argument(s), but `vwap(p)` has 1"),
         ("sum(*)", "Only count takes `*`"),
         ("quantile(v, q)", "`q` in `quantile(v, q)` must be a plain constant"),
+        ("imax(v ORDER BY p)", "`imax(v ORDER BY p)` is not supported"),
         ("sem(DISTINCT v)", "sem takes no DISTINCT"),
         ("sum(v) OVER (ORDER BY ts)", "The only OVER is that of an aggregate in a hop"),
         ("lag(sym) OVER ()", "Apply other window functions to the result"),
