@@ -51,7 +51,6 @@ const SAME: &[&str] = &[
     "last(word ORDER BY y NULLS FIRST, position)",
     "var_samp(x)",
     "var_pop(x)",
-    "var_pop(big)",
     "stddev_samp(y)",
     "stddev_pop(money)",
     "covar_samp(x, y)",
@@ -66,7 +65,8 @@ const SAME: &[&str] = &[
     "bit_or(y)",
 ];
 
-/// Our aggregates, and the same in DuckDB's words. `place` is a row's position in its window.
+/// Our aggregates, and the same in DuckDB's words, which keep it from rounding extreme integers.
+/// `place` is a row's position in its window, and `lowest` is the window's least `big`.
 const TRANSLATED: &[(&str, &str)] = &[
     ("first(wild)", "first(wild ORDER BY place)"),
     ("last(word)", "last(word ORDER BY place)"),
@@ -83,12 +83,13 @@ const TRANSLATED: &[(&str, &str)] = &[
     ("sum2(wild)", "sum(wild ** 2)"),
     ("sum3(x)", "sum(x ** 3)"),
     ("sum4(y)", "sum(y ** 4)"),
+    ("var_pop(big)", "var_pop(big::HUGEINT - lowest)"),
     ("sem(x)", "stddev_samp(x) / sqrt(count(x))"),
     ("corr(x, y)", "nullif(corr(x, y), 'nan'::DOUBLE)"),
     ("beta(x, y)", "nullif(regr_slope(x, y), 'nan'::DOUBLE)"),
     ("wsum(wild, y)", "sum(wild * y)"),
     ("wavg(x, y)", "sum(x * y) / nullif(sum(y) FILTER (x IS NOT NULL), 0)"),
-    ("median(big)", "median(big::HUGEINT)"),
+    ("median(big)", "(quantile_disc(big::HUGEINT, 0.5) - quantile_disc(-big::HUGEINT, 0.5)) / 2"),
     ("percentile(x, 90)", "quantile_cont(x, 0.9)"),
     ("quantile(x, 0.5, ''lower'')", "quantile_disc(x, 0.5)"),
     ("searchK(wild, 2)", "list_sort(list(wild))[2]"),
@@ -106,7 +107,8 @@ fn check(call: &str, windows: &str) {
         &format!(
             "{ROWS} WITH timed AS (FROM t WHERE ts IS NOT NULL)
             SELECT s, e, k, {} FROM (
-                SELECT *, row_number() OVER (PARTITION BY s, e, k ORDER BY ts, position) - 1 AS place
+                SELECT *, row_number() OVER (PARTITION BY s, e, k ORDER BY ts, position) - 1 AS place,
+                    min(big) OVER (PARTITION BY s, e, k) AS lowest
                 FROM ({windows}))
             GROUP BY s, e, k;",
             theirs.join(", ")
