@@ -153,7 +153,7 @@ fn longest_chain(what: &str, tokens: &[Token], depth: usize) -> Result<usize> {
                 inner = inner.max(longest_chain(what, group, depth + 1)?);
             }
             let chains = matches!(token.kind, Kind::Symbol(_) | Kind::Group('[', _))
-                || token.is_any(&["and", "or", "not", "is", "in", "like", "ilike", "at"]);
+                || token.is_keyword() && !token.is_any(&["when", "then", "else"]);
             operators += usize::from(chains);
         }
         longest = longest.max(operators + inner);

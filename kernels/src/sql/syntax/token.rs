@@ -65,7 +65,7 @@ impl Token {
     }
 
     pub fn is_keyword(&self) -> bool {
-        matches!(&self.kind, Kind::Word(word) if ALL_KEYWORDS.contains(&word.to_ascii_uppercase().as_str()))
+        matches!(&self.kind, Kind::Word(word) if ALL_KEYWORDS.binary_search(&word.to_ascii_uppercase().as_str()).is_ok())
     }
 
     /// The contents, if this is a group that opens with `bracket`.

@@ -69,8 +69,10 @@ fn limits_are_named() {
     let nested = |depth| format!("{}a{}", "(".repeat(depth), ")".repeat(depth));
     plan(DUCKDB, &filtering(&nested(EXPRESSION_DEPTH))).unwrap();
     refused(&filtering(&nested(EXPRESSION_DEPTH + 1)), "deep, which is the limit");
-    plan(DUCKDB, &filtering(&"a + ".repeat(OPERATORS))).unwrap();
-    refused(&filtering(&"a + ".repeat(OPERATORS + 1)), "operators, which is the limit");
+    plan(DUCKDB, &filtering(&"x + ".repeat(OPERATORS))).unwrap();
+    for link in ["x + ", "x XOR ", "x SIMILAR TO ", "[1]"] {
+        refused(&filtering(&link.repeat(OPERATORS + 1)), "operators, which is the limit");
+    }
     plan(DUCKDB, &filtering(&format!("a IN ({})", "-1, ".repeat(10 * OPERATORS)))).unwrap();
 
     let many = |count| (0..count).map(|n| format!("max(c{n}),")).collect::<String>();
