@@ -313,6 +313,7 @@ impl Stream {
             table: &mut self.table,
             emitter: Emitter::new(plan, grid, &mut self.ledger, ending != Ending::Unguarded),
             clocks: Clocks { first, ..self.clocks },
+            began_at: self.clocks.shared(&plan.rules),
             notes_all_keys: is_tracked,
             late: Vec::new(),
         };

@@ -37,6 +37,8 @@ pub(super) struct Turn<'a> {
     pub(super) table: &'a mut Table,
     pub(super) emitter: Emitter<'a>,
     pub(super) clocks: Clocks,
+    /// The shared clock when the turn began.
+    pub(super) began_at: i64,
     /// Whether every key that gets a row must be noted, for the log of changes.
     pub(super) notes_all_keys: bool,
     /// The positions of the late rows.
@@ -258,7 +260,7 @@ impl Turn<'_> {
                 refuse_gap(
                     plan,
                     grid,
-                    self.table.clock_timers.next()..shared,
+                    self.table.clock_timers.next().max(self.began_at)..shared,
                     self.table.live,
                     limits::EMPTY_WINDOWS_PER_JUMP,
                 )
