@@ -68,3 +68,8 @@ pub use stream::{Counters, Output, Stream};
 pub use time::{Duration, Moment};
 #[doc(hidden)]
 pub use tuning::Tuning;
+
+/// Runs the manual's Rust examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;
