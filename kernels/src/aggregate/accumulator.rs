@@ -116,10 +116,10 @@ impl<A: Aggregate> Column<A> {
         self.reached.as_ref().is_none_or(|reached| reached[group as usize])
     }
 
-    /// Measures the heap once per as many changes as there are states: a constant cost for each.
+    /// Measures the heap once per four changes to each state: a small constant cost for a change.
     fn count_changes(&mut self, changes: usize) {
         self.changes_since_measured += changes;
-        if needs_drop::<A::State>() && self.changes_since_measured >= self.states.len() {
+        if needs_drop::<A::State>() && self.changes_since_measured >= 4 * self.states.len() {
             self.heap_size = self.states.iter().map(|state| self.aggregate.heap_size(state)).sum();
             self.changes_since_measured = 0;
         }

@@ -25,13 +25,16 @@ pub(crate) struct SliceCache {
     /// A cell is `1 << shift` ticks wide.
     shift: u32,
     misses: usize,
+    /// The slice of the last miss. One that is many cells wide misses in each.
+    last: Slice,
 }
 
 impl SliceCache {
     pub fn new(grid: &Grid) -> Self {
         let (entries, shift) =
             (vec![Entry::default(); FIRST_ENTRIES], grid.typical_slice().ilog2());
-        Self { grid: grid.clone(), entries, shift, misses: 0 }
+        let last = Slice { from: 0, to: 0, covered: false };
+        Self { grid: grid.clone(), entries, shift, misses: 0, last }
     }
 
     /// The same as [`Grid::slice`].
@@ -52,7 +55,10 @@ impl SliceCache {
 
     #[cold]
     fn miss(&mut self, time: i64) -> Result<Slice> {
-        let slice = self.grid.slice(time)?;
+        if !(self.last.from..self.last.to).contains(&time) {
+            self.last = self.grid.slice(time)?;
+        }
+        let slice = self.last;
         self.misses += 1;
         if self.misses > self.entries.len() && self.entries.len() < MOST_ENTRIES {
             // Each entry's new slot is one of its copies.

@@ -140,8 +140,13 @@ impl Grid {
     /// The window that follows `window`.
     #[inline]
     pub fn next_window(&self, window: &Bounds) -> Result<Option<Bounds>> {
-        Ok(match self.steady_at(window.from) {
-            Some((steady, _)) => Some(steady.next_window(window)),
+        let is_steady = |steady: &&Steady| {
+            self.stretch.holds(window.from)
+                || steady.slides_on(&self.layout, window)
+                || self.steady_at(window.from).is_some()
+        };
+        Ok(match self.steady.as_ref().filter(is_steady) {
+            Some(steady) => Some(steady.next_window(window)),
             None => self.general_next_window(window),
         })
     }

@@ -83,6 +83,23 @@ impl Steady {
         })
     }
 
+    /// Whether the window after `window` is one step later at both edges, though the clock may
+    /// change in between. It is if no change is near either edge.
+    #[inline]
+    pub fn slides_on(&self, layout: &Layout, window: &Bounds) -> bool {
+        let zone = layout.axis.zone();
+        let is_calm = |edge: i64| {
+            let (span, edge) = (zone.span(edge.into()), i128::from(edge));
+            let margin = zone.greatest_change() + i128::from(self.step);
+            span.from + margin < edge && edge + margin < span.to.min(i64::MAX.into())
+        };
+        !self.grows
+            && layout.ranges.is_none()
+            && !zone.is_fixed()
+            && is_calm(window.from)
+            && is_calm(window.to)
+    }
+
     /// The slice at `time`, if [`is_even`](Self::is_even).
     #[inline]
     pub fn slice(&self, stretch: &Stretch, time: i64) -> Slice {

@@ -44,6 +44,7 @@ pub(crate) struct Zone {
     second: i128,
     /// Instants from here on repeat the cycle before.
     table_end: i128,
+    greatest_change: i128,
 }
 
 impl Zone {
@@ -95,12 +96,18 @@ impl Zone {
             .take_while(|&instant| instant <= span.from)
             .map(|instant| spans.partition_point(|span| span.to <= instant) as u32)
             .collect();
-        Self { spans, index, shift, second, table_end }
+        let greatest_change = spans.iter().map(|span| span.setback.abs()).max().unwrap_or(0);
+        Self { spans, index, shift, second, table_end, greatest_change }
     }
 
     /// Whether the clock never changes.
     pub fn is_fixed(&self) -> bool {
         self.spans.len() == 1
+    }
+
+    /// The furthest that the clock ever jumps, either way.
+    pub fn greatest_change(&self) -> i128 {
+        self.greatest_change
     }
 
     /// The span that holds `instant`.

@@ -20,8 +20,16 @@ use crate::Result;
 pub(crate) const INLINE_BYTES: usize = 12;
 
 /// Bytes that sort as the value does.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Bytes(SmallVec<[u8; 16]>);
+
+/// `SmallVec` would clone byte by byte.
+impl Clone for Bytes {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::own(&self.0)
+    }
+}
 
 /// Whether values of this type are their own bytes.
 pub(super) fn is_raw(data_type: &DataType) -> bool {

@@ -111,8 +111,8 @@ pub(crate) trait Value:
 
     /// The bytes that a list owns. It is asked after every block, so it only samples the values.
     fn heap_size_of_all(values: &Vec<Self>) -> usize {
-        let stride = values.len() / 16 + 1;
-        let owned = values.iter().step_by(stride).map(Self::heap_size).sum::<usize>() * stride;
+        let stride = (values.len() / 16).max(64);
+        let owned: usize = values.chunks(stride).map(|run| run[0].heap_size() * run.len()).sum();
         values.capacity() * size_of::<Self>() + owned
     }
 }

@@ -1,6 +1,7 @@
 //! How often each value occurs in a window that slides over a stretch of panes.
 
 use std::cmp::Reverse;
+use std::num::NonZeroU128;
 use std::ops::Range;
 
 use super::bag::{Bag, Index};
@@ -57,7 +58,7 @@ impl<'a, V: Value> Census<'a, V> {
     ) {
         self.number_entries(panes);
         let Self { values, counts, entries, offsets, .. } = self;
-        let mut standings = with_mode.then(|| Tournament::new(values.len()));
+        let mut standings = with_mode.then(|| Standings::new(values));
         let (first, mut distinct, mut null_panes) = (stretch[0].start, 0, 0);
         for (leaving, entering) in sliding::changes(stretch) {
             for (changed, enters) in [(entering, true), (leaving, false)] {
@@ -71,12 +72,11 @@ impl<'a, V: Value> Census<'a, V> {
                     counts[number] = new;
                     distinct = distinct + usize::from(old == 0) - usize::from(new == 0);
                     if let Some(standings) = &mut standings {
-                        standings.set(number, (new > 0).then_some((new, Reverse(values[number]))));
+                        standings.set(number, new);
                     }
                 }
             }
-            let mode =
-                standings.as_ref().and_then(Tournament::greatest).map(|(_, Reverse(value))| value);
+            let mode = standings.as_ref().and_then(Standings::leader).map(|number| values[number]);
             summaries.push(Summary { distinct, has_null: null_panes > 0, mode });
         }
     }
@@ -109,5 +109,36 @@ impl<'a, V: Value> Census<'a, V> {
             self.counts.push(0);
         }
         number
+    }
+}
+
+/// Numbered values by count. Ties go by rank, so that a comparison is one of integers.
+struct Standings {
+    /// The numbers, greatest value first.
+    by_rank: Vec<usize>,
+    /// By number.
+    ranks: Vec<usize>,
+    /// A count above a rank.
+    scores: Tournament<NonZeroU128>,
+}
+
+impl Standings {
+    fn new<V: Ord>(values: &[&V]) -> Self {
+        let mut by_rank: Vec<usize> = (0..values.len()).collect();
+        by_rank.sort_unstable_by_key(|&number| Reverse(values[number]));
+        let mut ranks = vec![0; values.len()];
+        by_rank.iter().enumerate().for_each(|(rank, &number)| ranks[number] = rank);
+        Self { by_rank, ranks, scores: Tournament::new(values.len()) }
+    }
+
+    #[inline]
+    fn set(&mut self, number: usize, count: u64) {
+        let rank = if count > 0 { self.ranks[number] } else { 0 };
+        self.scores.set(number, NonZeroU128::new(u128::from(count) << 64 | rank as u128));
+    }
+
+    /// The number of the least of the most frequent values.
+    fn leader(&self) -> Option<usize> {
+        self.scores.greatest().map(|score| self.by_rank[score.get() as u64 as usize])
     }
 }
