@@ -3,6 +3,7 @@
 mod aggregate;
 mod assign;
 mod batch;
+mod in_time_order;
 mod kernel;
 mod lanes;
 mod live;
@@ -32,6 +33,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 pub(crate) use aggregate::{Mode, WindowAggregateExec};
 pub(crate) use assign::WindowAssignExec;
+pub(crate) use in_time_order::in_time_order;
 pub(crate) use kernel::Kernel;
 pub(crate) use lookup_join::LookupJoinExec;
 pub(crate) use per_window::{PerWindowExec, slot};

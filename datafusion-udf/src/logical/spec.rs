@@ -98,6 +98,15 @@ impl Spec {
         Ok(input.field(self.time_index(input)?).data_type())
     }
 
+    /// Sets the watermark for input that comes in time order.
+    pub fn trust_time_order(&mut self, input: &Schema) -> Result<()> {
+        self.query.event_time.watermark = Some(match self.time_type(input)?.is_integer() {
+            true => Duration::Integer(0),
+            false => Duration::Interval { months: 0, nanos: 0 },
+        });
+        Ok(())
+    }
+
     /// The kernels' plan. A row form is the aggregating form with one metric: the window's rows.
     pub fn plan(&self, input: &SchemaRef) -> Result<Plan> {
         let mut query = self.query.clone();
@@ -149,16 +158,21 @@ impl Spec {
             zone.is_none_or(|zone| zone.starts_with(['+', '-']) || zone.ends_with("UTC"));
         match window.kind {
             WindowKind::Tumble { .. } | WindowKind::Cut { .. } | WindowKind::Session { .. } => true,
+            // A month from January 29 to 31 ends on one day.
+            WindowKind::Hop {
+                slide: Duration::Interval { nanos: 1.., .. },
+                size: Duration::Interval { months: 1.., .. },
+            } if bound == Bound::End => false,
             WindowKind::Hop { .. } => is_steady && window.hours.is_empty(),
             WindowKind::Cumulate { .. } => bound == Bound::End,
             WindowKind::Count { .. } => false,
         }
     }
 
-    /// Whether windows with the same start have the same end, whatever their keys.
+    /// Whether the windows of all keys end in the order in which they start.
     pub fn start_fixes_end(&self, time: &DataType) -> bool {
         let window = &self.query.window;
-        self.is_identified_by(Bound::Start, time)
+        Bound::BOTH.iter().all(|&bound| self.is_identified_by(bound, time))
             && window.align.is_none()
             && !matches!(window.kind, WindowKind::Session { .. })
     }
@@ -198,7 +212,17 @@ impl Spec {
         let query = &self.query;
         let metrics: Vec<_> = query.metrics.iter().map(|metric| metric.name.as_str()).collect();
         let rows = if self.route == Route::Late { "late_rows" } else { "rows" };
-        let mut entries = vec![("window", self.function().to_owned())];
+        let lengths = match &query.window.kind {
+            WindowKind::Tumble { size: length } | WindowKind::Session { gap: length } => {
+                length.to_string()
+            }
+            WindowKind::Hop { slide: step, size }
+            | WindowKind::Cumulate { step, size: Some(size) } => format!("{step}, {size}"),
+            WindowKind::Cumulate { step, size: None } => format!("{step}, infinite"),
+            WindowKind::Cut { buckets } => format!("{} buckets", buckets.len()),
+            WindowKind::Count { size, slide } => format!("{size}, slide {slide}"),
+        };
+        let mut entries = vec![("window", format!("{}({lengths})", self.function()))];
         entries.extend(query.time.clone().map(|time| ("time", time)));
         let lists = [
             ("by", query.by.join(", ")),

@@ -10,15 +10,19 @@ use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::expressions::col;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, StatisticsArgs, StatisticsContext,
+};
 use transom::sql::Route;
-use transom::{Duration, Stream};
+use transom::{Stream, WindowKind};
 
 use super::order::{self, Order};
 use super::plan_query;
 use super::planned::Operator;
 use crate::error::KernelResult;
-use crate::exec::{Kernel, Mode, WindowAggregateExec, WindowAssignExec, on_the_wall};
+use crate::exec::{
+    Kernel, Mode, WindowAggregateExec, WindowAssignExec, in_time_order, on_the_wall,
+};
 use crate::logical::{Spec, WindowNode};
 
 pub(super) async fn plan(logical: &LogicalPlan, session: &dyn Session) -> Result<Operator> {
@@ -48,16 +52,22 @@ pub(super) async fn plan(logical: &LogicalPlan, session: &dyn Session) -> Result
 
 fn bounded(
     node: &WindowNode,
-    input: Arc<dyn ExecutionPlan>,
+    mut input: Arc<dyn ExecutionPlan>,
     session: &dyn Session,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (spec, schema) = (Arc::clone(&node.spec), Arc::clone(node.schema.inner()));
+    let (mut spec, schema) = (Arc::clone(&node.spec), Arc::clone(node.schema.inner()));
     if spec.route == Route::Assign {
         return Ok(Arc::new(WindowAssignExec::try_new(input, spec, schema)?));
     }
+    let mut is_limited = false;
+    if let MemoryLimit::Finite(pool) = session.runtime_env().memory_pool.memory_limit() {
+        is_limited = true;
+        if must_sort(&spec, input.as_ref(), pool)? {
+            Arc::make_mut(&mut spec).trust_time_order(&input.schema())?;
+            input = in_time_order(Arc::clone(&input), spec.time_index(&input.schema())?);
+        }
+    }
     let kernel = Kernel::try_new(spec, &input.schema(), schema)?;
-    let is_limited =
-        matches!(session.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_));
     // A parallel replay holds all its input. A stream holds only the open windows.
     let must_stream =
         is_limited && kernel.plan.keeps_batches() && Stream::new(&kernel.plan).is_ok();
@@ -74,17 +84,26 @@ fn bounded(
     Ok(Arc::new(WindowAggregateExec::try_new(input, Arc::new(kernel), mode)?))
 }
 
+/// Count windows in time order hold all their input. If that may not fit, a sort can spill it for them.
+fn must_sort(spec: &Spec, input: &dyn ExecutionPlan, pool: usize) -> Result<bool> {
+    let (query, rules) = (&spec.query, &spec.query.event_time);
+    // Unflushed, a stream would also hold back the windows that end at the latest time.
+    if !matches!(query.window.kind, WindowKind::Count { .. })
+        || query.time.is_none()
+        || rules.has_clock()
+        || !rules.flush
+    {
+        return Ok(false);
+    }
+    let statistics = StatisticsContext::new().compute(input, &StatisticsArgs::new())?;
+    Ok(statistics.total_byte_size.get_value().is_none_or(|&bytes| bytes > pool / 4))
+}
+
 fn live(node: &WindowNode, input: Arc<dyn ExecutionPlan>) -> Result<Operator> {
     let (mut spec, schema) = (Spec::clone(&node.spec), Arc::clone(node.schema.inner()));
     if !spec.query.event_time.has_clock() && (spec.arrival_time || is_in_time_order(&spec, &input)?)
     {
-        let is_integer = spec.time_type(&input.schema())?.is_integer();
-        let zero = if is_integer {
-            Duration::Integer(0)
-        } else {
-            Duration::Interval { months: 0, nanos: 0 }
-        };
-        spec.query.event_time.watermark = Some(zero);
+        spec.trust_time_order(&input.schema())?;
     }
     if let Some(timeout) = spec.idle_timeout.filter(|&timeout| on_the_wall(timeout).is_none()) {
         return plan_err!(

@@ -82,6 +82,23 @@ async fn state_ten_times_the_pool_spills() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn count_windows_in_time_order_spill_through_a_sort() {
+    let windows = format!(
+        "count_window({}, 'nullif(k, 7)', 50, slide => 20, by => 'v', metrics => 'first(ts) AS a, sum(ts) AS b')",
+        numbers(200_000)
+    );
+    let sql = format!(
+        "SELECT count(*), sum(a * window_end), sum(b % 1009 * window_start) FROM {windows}"
+    );
+    let limited = with_runtime(RuntimeEnvBuilder::new().with_memory_limit(450_000, 1.0), 4);
+    batches(&limited, "SET datafusion.execution.sort_spill_reservation_bytes = 50000").await;
+    assert_eq!(
+        rows(&limited, &sql).await,
+        rows(&with_runtime(RuntimeEnvBuilder::new(), 4), &sql).await
+    );
+}
+
 #[tokio::test]
 async fn a_replay_fits_a_small_pool() {
     let sql = format!(

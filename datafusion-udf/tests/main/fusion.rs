@@ -59,6 +59,7 @@ const WINDOWS: &[&str] = &[
     "hop(t, ts, '15m', '1h', timezone => 'America/New_York'",
     "hop(t, ts, '10m', '30m', hours => ['06:10-07:05', '07:30-08:20']",
     "hop(t, ts, '5m', '10m', watermark => '1m', lateness => '2m', on_late => 'drop'",
+    "hop((SELECT * REPLACE (ts - INTERVAL '15 days' AS ts) FROM t), ts, '1 day', '1 month'",
     "cumulate(t, ts, '10m', '1h'",
     "cumulate(t, ts, '15m', '2h', timezone => 'America/New_York'",
     "cumulate(t, ts, '30m', 'infinite'",
