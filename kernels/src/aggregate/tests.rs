@@ -84,7 +84,7 @@ proptest! {
         let window = if grows { Window::cumulate(step, Some(size)) } else { Window::hop(step, size) };
         let metrics = vec![
             call("median", &["x"], &[]),
-            call("quantile_disc", &["y"], &[Literal::Float(0.9)]),
+            call("quantile_disc", &[if grows { "y" } else { "x" }], &[Literal::Float(0.9)]),
             call("searchK", &["y"], &[Literal::Integer(12)]),
             call("mode", &["y"], &[]),
             call("nunique", &["y"], &[]),

@@ -29,9 +29,10 @@ pub(super) const FAMILY: Family = Family::new("quantile", |request| {
             number: interpolates.then(|| Number::of(wanted.name, data_type)).transpose()?,
         })
     };
-    let calls = request.wanted.iter().map(call).collect::<Result<_>>()?;
+    let calls: Vec<Call> = request.wanted.iter().map(call).collect::<Result<_>>()?;
+    let kept = calls.iter().try_fold(0, |kept, call| Some(call.rank.depth()?.max(kept)));
     let codec = Codec::new(data_type, Purpose::Order)?;
-    Ok(with_value!(codec, V => erase(Quantiles::<V> { codec, calls, value: PhantomData })))
+    Ok(with_value!(codec, V => erase(Quantiles::<V> { codec, calls, kept, value: PhantomData })))
 });
 
 /// Sorting a value costs about as much as copying it and selecting among it this many times.
@@ -49,6 +50,8 @@ type Found<V> = Option<(V, V, f64)>;
 struct Quantiles<V> {
     codec: Codec,
     calls: Vec<Call>,
+    /// If the calls only read the least few values: how many.
+    kept: Option<usize>,
     value: PhantomData<V>,
 }
 
@@ -79,6 +82,19 @@ impl<V: Value> Quantiles<V> {
     }
 }
 
+/// Adds `value` unless `kept` values are known to be no greater. Once there are that many, the last
+/// of them is their greatest.
+#[inline(always)]
+fn keep_least<V: Value>(values: &mut Vec<V>, value: V::Ref<'_>, kept: usize) {
+    if values.get(kept - 1).is_none_or(|bound| V::compare(value, bound).is_lt()) {
+        values.push(V::own(value));
+        if values.len() == kept || values.len() / 2 >= kept {
+            values.select_nth_unstable(kept - 1);
+            values.truncate(kept);
+        }
+    }
+}
+
 fn interpolate<P: Point>(lower: &ArrayRef, upper: &ArrayRef, parts: &[f64]) -> Vec<f64> {
     let divisor = numbers::divisor(lower.data_type());
     let [lower, upper] = [lower, upper].map(|array| P::column(array, Level::baseline()));
@@ -92,7 +108,7 @@ fn interpolate<P: Point>(lower: &ArrayRef, upper: &ArrayRef, parts: &[f64]) -> V
 }
 
 impl<V: Value> Aggregate for Quantiles<V> {
-    /// Every value, in no order.
+    /// Every value that a call may read.
     type State = Vec<V>;
     const EMPTY_IS_NULL: bool = false;
 
@@ -108,6 +124,10 @@ impl<V: Value> Aggregate for Quantiles<V> {
 
     fn update(&self, rows: &Rows<'_>, states: &mut [Vec<V>]) -> Result<()> {
         let column = V::column(&self.codec, &rows.args[0], rows.level)?;
+        if let Some(kept) = self.kept {
+            rows.for_each(states, |values, row| keep_least(values, V::at(&column, row), kept));
+            return Ok(());
+        }
         let value = |row| V::own(V::at(&column, row));
         rows.reduce(
             states,
@@ -118,7 +138,10 @@ impl<V: Value> Aggregate for Quantiles<V> {
     }
 
     fn merge(&self, into: &mut Vec<V>, from: &Vec<V>) {
-        into.extend_from_slice(from);
+        match self.kept {
+            Some(kept) => from.iter().for_each(|value| keep_least(into, value.borrow(), kept)),
+            None => into.extend_from_slice(from),
+        }
     }
 
     fn finish(&self, states: Vec<Vec<V>>) -> Result<Vec<ArrayRef>> {

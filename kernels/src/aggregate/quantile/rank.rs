@@ -63,6 +63,11 @@ impl Rank {
         })
     }
 
+    /// How many of the least values it reads, if that does not grow with their number.
+    pub(super) fn depth(self) -> Option<usize> {
+        if let Self::Fixed(index) = self { index.checked_add(1) } else { None }
+    }
+
     /// Among `count` sorted values: the index of one, and how far to go on towards the next.
     #[inline]
     pub(super) fn among(self, count: usize) -> Option<(usize, f64)> {
