@@ -17,6 +17,7 @@
 //! A call passes through four modules: `sql` turns it into a logical node, `logical` optimizes
 //! around that node, `planner` chooses operators for it, and `exec` runs the kernels.
 
+mod checkpoint;
 mod dataframe;
 mod error;
 mod exec;
@@ -24,6 +25,7 @@ mod logical;
 mod options;
 mod planner;
 mod sql;
+mod watermark;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -32,9 +34,11 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 
+pub use checkpoint::{Checkpointer, Member, OperatorState};
 pub use dataframe::DataFrameWindows;
 pub use options::{LateRows, send_late_rows_to};
 pub use transom;
+pub use watermark::watermark;
 
 /// Adds `tumble`, `hop`, `cumulate`, `session`, `time_bucket_cut` and `count_window` to `ctx`.
 ///

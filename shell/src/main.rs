@@ -1,21 +1,27 @@
 //! The `transom` command.
 
+mod signals;
+
 use std::fs::File;
 use std::io::{BufReader, IsTerminal, stdin};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
 use datafusion::common::exec_datafusion_err;
-use datafusion::error::{DataFusionError, Result};
-use datafusion::prelude::SessionContext;
-use datafusion_cli::exec::{exec_from_commands, exec_from_repl};
+use datafusion::error::Result;
 use datafusion_cli::object_storage::is_stdin_location;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
-use transom_shell::{Session, Settings, run_script};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use transom_shell::{STACK_BYTES, Session, Settings, parse_size, run_prompt, run_script};
+
+use signals::Signals;
+
+/// The exit code that Rust gives a panic.
+const PANICKED: i32 = 101;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -23,6 +29,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// DataFusion SQL with Transom's stream windows.
 ///
 /// Without -c or -f it reads SQL from a prompt, or from standard input if that is not a terminal.
+/// Jobs that a script leaves running go on until their input ends or a signal stops them.
 #[derive(Parser)]
 #[command(name = "transom", version)]
 struct Args {
@@ -48,43 +55,65 @@ struct Args {
     #[arg(short, long, value_name = "ROWS")]
     batch_size: Option<NonZeroUsize>,
     /// The memory that queries may hold before they spill or fail, such as 512M or 10G
-    #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(short, long, value_name = "SIZE", value_parser = size)]
     memory_limit: Option<usize>,
     /// The disk space that queries may spill to, such as 100G
-    #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(short, long, value_name = "SIZE", value_parser = size)]
     disk_limit: Option<usize>,
 }
 
-/// Reads `10G`, `10gb`, `10 GiB` and plain numbers of bytes.
-fn parse_size(text: &str) -> Result<usize, String> {
-    let upper = text.replace(' ', "").to_uppercase();
-    let size = upper.trim_end_matches('B').trim_end_matches('I');
-    let bytes = size.parse().or_else(|_| SessionContext::parse_capacity_limit("size", size));
-    bytes.map_err(|_| {
-        "expected a number of bytes, or a number with K, M or G, such as 512M".to_owned()
-    })
+fn size(text: &str) -> Result<usize, &'static str> {
+    parse_size(text).ok_or("expected a number of bytes, or a number with K, M or G, such as 512M")
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    match run(Args::parse()).await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("Error: {error}");
-            ExitCode::FAILURE
-        }
+impl Args {
+    fn reads_stdin(&self) -> bool {
+        self.command.is_empty() && self.file.is_empty()
+    }
+
+    fn has_prompt(&self) -> bool {
+        self.reads_stdin() && stdin().is_terminal()
     }
 }
 
-async fn run(args: Args) -> Result<()> {
-    let reads_stdin = args.command.is_empty() && args.file.is_empty();
-    let session = Session::new(&Settings {
+#[tokio::main]
+async fn main() {
+    let code = run(Args::parse()).await.unwrap_or_else(|error| {
+        eprintln!("Error: {error}");
+        1
+    });
+    // Returning would wait for a read of standard input or a pipe, which may never end.
+    std::process::exit(code)
+}
+
+/// Runs the SQL until it ends or a signal comes, and then stops the jobs. Returns the exit code.
+async fn run(args: Args) -> Result<i32> {
+    let session = Arc::new(Session::new(&Settings {
         batch_size: args.batch_size,
         memory_limit: args.memory_limit,
         disk_limit: args.disk_limit,
-        stdin_carries_sql: reads_stdin
+        stdin_carries_sql: args.reads_stdin()
             || args.file.iter().filter_map(|path| path.to_str()).any(is_stdin_location),
-    })?;
+    })?);
+    let mut signals = Signals::new(!args.has_prompt())?;
+
+    // Reading SQL and printing can block, so they have a thread of their own.
+    let ((sender, outcome), runtime, shared) =
+        (oneshot::channel(), Handle::current(), Arc::clone(&session));
+    let work = move || drop(sender.send(runtime.block_on(run_sql(&shared, args))));
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work)?;
+    let outcome = tokio::select! {
+        outcome = outcome => outcome.map_or(Ok(PANICKED), |outcome| outcome.map(|()| 0)),
+        // A signal is the usual way to end a pipeline.
+        code = signals.next() => Ok(if session.has_streams() { 0 } else { code }),
+    };
+    tokio::select! {
+        closed = session.close() => outcome.and_then(|code| closed.map(|()| code)),
+        code = signals.next() => Ok(code),
+    }
+}
+
+async fn run_sql(session: &Session, args: Args) -> Result<()> {
     let mut print = PrintOptions {
         format: args.format,
         quiet: args.quiet,
@@ -92,8 +121,7 @@ async fn run(args: Args) -> Result<()> {
         color: args.color,
         instrumented_registry: Arc::default(),
     };
-
-    if reads_stdin && stdin().is_terminal() {
+    if args.has_prompt() {
         if !args.quiet {
             println!(
                 "Transom {} on DataFusion {}",
@@ -101,17 +129,18 @@ async fn run(args: Args) -> Result<()> {
                 datafusion::DATAFUSION_VERSION
             );
         }
-        return exec_from_repl(&session, &mut print)
-            .await
-            .map_err(|error| DataFusionError::External(error.into()));
+        return run_prompt(session, &mut print).await;
     }
-    if reads_stdin {
-        return run_script(&session, stdin().lock(), &print).await;
+    if args.reads_stdin() {
+        run_script(session, stdin().lock(), &print).await?;
     }
     for path in &args.file {
         let file = File::open(path)
             .map_err(|error| exec_datafusion_err!("cannot open {}: {error}", path.display()))?;
-        run_script(&session, BufReader::new(file), &print).await?;
+        run_script(session, BufReader::new(file), &print).await?;
     }
-    exec_from_commands(&session, args.command, &print).await
+    for sql in &args.command {
+        run_script(session, sql.as_bytes(), &print).await?;
+    }
+    session.wait_for_jobs().await
 }

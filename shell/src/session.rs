@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::common::plan_datafusion_err;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -15,7 +16,12 @@ use datafusion_cli::catalog::DynamicObjectStoreCatalog;
 use datafusion_cli::cli_context::CliSessionContext;
 use datafusion_cli::functions::ParquetMetadataFunc;
 use datafusion_cli::object_storage::StdinCarriesCommands;
+use futures::{TryStreamExt, future};
 use url::Url;
+
+use crate::Decoder;
+use crate::pipelines::{Outcome, Pipelines};
+use crate::script::statements;
 
 /// How a [`Session`] starts. `DATAFUSION_*` environment variables set the rest.
 #[derive(Clone, Debug, Default)]
@@ -30,9 +36,12 @@ pub struct Settings {
     pub stdin_carries_sql: bool,
 }
 
-/// A DataFusion session that has Transom's windows and reads files and URLs by name.
+/// A DataFusion session that has Transom's windows, streams and jobs, and reads files and URLs by name.
+///
+/// Its jobs need the Tokio runtime that started them: [`close`](Self::close) it before that ends.
 pub struct Session {
     context: SessionContext,
+    pub(crate) pipelines: Pipelines,
 }
 
 impl Session {
@@ -54,12 +63,50 @@ impl Session {
         )));
         context.register_udtf("parquet_metadata", Arc::new(ParquetMetadataFunc {}));
         transom_datafusion::register(&context)?;
-        Ok(Self { context })
+        Ok(Self { pipelines: Pipelines::new(context.clone())?, context })
     }
 
-    /// The context, for running queries and registering tables.
+    /// The context, for registering tables and functions. Only [`sql`](Self::sql) knows streams and jobs.
     pub fn context(&self) -> &SessionContext {
         &self.context
+    }
+
+    /// Runs statements, and gives the result of the last. If that is a query, it runs when it is read.
+    pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
+        let mut last: Option<DataFrame> = None;
+        for sql in statements(sql) {
+            if let Some(earlier) = last.take() {
+                earlier.execute_stream().await?.try_for_each(|_| future::ok(())).await?;
+            }
+            last = Some(match self.pipelines.run(sql).await? {
+                Outcome::Done(result) | Outcome::Live(result) => result,
+                Outcome::Ordinary(statement) => {
+                    let plan = self.context.state().statement_to_plan(statement).await?;
+                    self.execute_logical_plan(plan).await?
+                }
+            });
+        }
+        last.ok_or_else(|| plan_datafusion_err!("there is no statement"))
+    }
+
+    /// Lets streams be `STORED AS name`.
+    pub fn register_decoder(&self, name: &str, decoder: impl Decoder + 'static) {
+        self.pipelines.decoders.lock().insert(name.to_uppercase(), Arc::new(decoder));
+    }
+
+    /// Whether a stream has been created.
+    pub fn has_streams(&self) -> bool {
+        self.pipelines.has_streams()
+    }
+
+    /// Waits until no job is running, or fails as soon as one has.
+    pub async fn wait_for_jobs(&self) -> Result<()> {
+        self.pipelines.jobs.wait(&self.pipelines.jobs.all()).await.map(drop)
+    }
+
+    /// Stops every job for good, and waits until they have committed.
+    pub async fn close(&self) -> Result<()> {
+        self.pipelines.jobs.close().await
     }
 }
 
@@ -104,6 +151,9 @@ impl CliSessionContext for Session {
     }
 
     async fn execute_logical_plan(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        if let LogicalPlan::Ddl(statement) = &plan {
+            self.pipelines.before_ddl(statement).await?;
+        }
         if !matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_))) {
             return self.context.execute_logical_plan(plan).await;
         }

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
-use datafusion::common::Statistics;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{ScalarValue, Statistics};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering};
@@ -23,6 +24,7 @@ use transom::sql::Route;
 use super::batch::{Job, Runs};
 use super::live::{Driver, Step};
 use super::{Kernel, ascending, children, common_methods, explain, output};
+use crate::Member;
 use crate::logical::Bound;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,8 @@ pub(crate) struct WindowAggregateExec {
     kernel: Arc<Kernel>,
     mode: Mode,
     runs: Runs,
+    /// In ticks, or `i64::MIN` while there is none.
+    watermark: Arc<AtomicI64>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -70,6 +74,7 @@ impl WindowAggregateExec {
             kernel,
             mode,
             runs: Runs::default(),
+            watermark: Arc::new(AtomicI64::new(i64::MIN)),
             properties,
             metrics: ExecutionPlanMetricsSet::new(),
         })
@@ -82,6 +87,13 @@ impl WindowAggregateExec {
     /// Whether this emits windows as they close, and says how far it has come.
     pub fn is_live(&self) -> bool {
         self.mode == Mode::Live
+    }
+
+    /// The least that any key's clock reads, while the operator runs as a stream.
+    pub fn watermark(&self) -> Option<ScalarValue> {
+        let ticks = Some(self.watermark.load(Ordering::Relaxed)).filter(|&it| it != i64::MIN)?;
+        let input = self.input.schema();
+        ScalarValue::from(ticks).cast_to(self.kernel.spec.time_type(&input).ok()?).ok()
     }
 
     /// Sorts the output of `exec`, if it is a batch of windows, as a stream would have emitted it.
@@ -114,7 +126,8 @@ impl WindowAggregateExec {
         context: &Arc<TaskContext>,
         metrics: &BaselineMetrics,
     ) -> Result<BoxStream<'static, Result<Step>>> {
-        let driver = Driver::try_new(self.job(context, metrics), self.is_live())?;
+        let (job, watermark) = (self.job(context, metrics), Arc::clone(&self.watermark));
+        let driver = Driver::try_new(job, self.is_live(), Member::of(self, context), watermark)?;
         let step =
             |mut driver: Driver| async { Ok(driver.step().await?.map(|step| (step, driver))) };
         Ok(Box::pin(stream::try_unfold(driver, step)))

@@ -1,10 +1,12 @@
 //! Drives a kernel stream: feeds it partitions and the wall clock, and routes its late rows.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use datafusion::arrow::array::{Int64Array, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::{concat_batches, take_record_batch};
 use datafusion::arrow::datatypes::Schema;
+use datafusion::common::exec_err;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::metrics::{Count, Gauge, MetricBuilder};
@@ -16,6 +18,7 @@ use super::batch::Job;
 use super::lanes::{Arrival, Lanes};
 use super::wall_clock::WallClock;
 use super::{conform, ticks};
+use crate::Member;
 use crate::error::KernelResult;
 use crate::logical::Bound;
 use crate::options::{LateRows, Options};
@@ -47,26 +50,40 @@ struct Counters {
     outside: Gauge,
     keys: Gauge,
     peak_memory: Gauge,
+    watermark: Arc<AtomicI64>,
 }
 
 impl Driver {
-    pub fn try_new(job: Job, is_live: bool) -> Result<Self> {
+    pub fn try_new(
+        job: Job,
+        is_live: bool,
+        member: Option<Member>,
+        watermark: Arc<AtomicI64>,
+    ) -> Result<Self> {
         let (input, context, spec) =
             (Arc::clone(&job.input), Arc::clone(&job.context), &job.kernel.spec);
         let streams = (0..job.partitions()).map(move |partition| {
             let batches = input.execute(partition, Arc::clone(&context))?;
             Ok(batches.try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed())
         });
-        let partitions = match is_live {
-            true => Lanes::new(streams.collect::<Result<Vec<_>>>()?),
-            false => Lanes::new([stream::iter(streams).try_flatten().boxed()]),
+        let mut partitions = match is_live {
+            true => Lanes::new(streams.collect::<Result<_>>()?, member),
+            false => Lanes::new(vec![stream::iter(streams).try_flatten().boxed()], None),
         };
 
         let rules = &spec.query.event_time;
-        let wall_clock = is_live.then(|| WallClock::new(&job.kernel));
+        let mut wall_clock = is_live.then(|| WallClock::new(&job.kernel));
         let holds_watermark =
             is_live && job.partitions() > 1 && rules.watermark.is_some() && !spec.arrival_time;
-        let mut stream = Stream::new(&job.kernel.plan).or_exec_error()?;
+        let mut stream = match partitions.restore().as_deref() {
+            None => Stream::new(&job.kernel.plan).or_exec_error()?,
+            Some([snapshot]) => {
+                let (stream, _) = Stream::restore(&job.kernel.plan, snapshot).or_exec_error()?;
+                wall_clock.iter_mut().for_each(|clock| clock.resume(stream.watermark()));
+                stream
+            }
+            Some(_) => return exec_err!("it is of another query, with other windows"),
+        };
         if holds_watermark {
             stream.hold_watermark(Some(i64::MIN)).or_exec_error()?;
         }
@@ -78,6 +95,7 @@ impl Driver {
             outside: metric().gauge("rows_in_no_window", 0),
             keys: metric().gauge("keys", 0),
             peak_memory: metric().peak_memory_usage("peak_mem_used", 0),
+            watermark,
         };
         let late_rows = Options::of(job.context.session_config().options())
             .late_rows
@@ -99,7 +117,7 @@ impl Driver {
 
     pub async fn step(&mut self) -> Result<Option<Step>> {
         if self.is_done {
-            return Ok(None);
+            return self.save().map(|()| None);
         }
         let arrival = match self.wall_clock.as_ref().is_some_and(WallClock::is_needed) {
             true => tokio::time::timeout(WallClock::TICK, self.partitions.next())
@@ -109,14 +127,19 @@ impl Driver {
             false => Some(self.partitions.next().await?),
         };
 
+        // During a checkpoint only rows that are already under way may move the clocks.
+        let has_input = matches!(arrival, Some(Arrival::Item(..) | Arrival::LaneEnded));
+        let moves_clocks = has_input || !self.partitions.are_paused();
+
         let compute = self.job.compute.clone();
         let timer = compute.timer();
         let (mut windows, late) = match arrival {
             Some(Arrival::Item(partition, batch)) => self.push(partition, batch)?,
             Some(Arrival::AllEnded) => (self.finish()?, None),
+            Some(Arrival::Checkpoint) => self.save().map(|()| (Vec::new(), None))?,
             Some(Arrival::LaneEnded) | None => (Vec::new(), None),
         };
-        if !self.partitions.have_ended() {
+        if moves_clocks && !self.partitions.have_ended() {
             self.move_clocks(&mut windows).or_exec_error()?;
         }
         let mut rows = self.rows(windows)?;
@@ -180,6 +203,10 @@ impl Driver {
         Ok(())
     }
 
+    fn save(&self) -> Result<()> {
+        self.partitions.save(|| Ok(vec![self.stream.snapshot(&[]).or_exec_error()?]))
+    }
+
     fn finish(&mut self) -> Result<Vec<RecordBatch>> {
         self.is_done = true;
         // A bounded query reads on after a late row, so that the error can count them all.
@@ -211,6 +238,8 @@ impl Driver {
         self.counters.outside.set(counters.outside as usize);
         self.counters.keys.set(counters.keys);
         self.counters.peak_memory.set_max(counters.state_bytes);
+        let watermark = self.stream.watermark().unwrap_or(i64::MIN);
+        self.counters.watermark.store(watermark, Ordering::Relaxed);
         self.memory.try_resize(counters.state_bytes)
     }
 

@@ -7,8 +7,11 @@ use datafusion::arrow::array::{Int64Array, RecordBatch};
 use datafusion::arrow::compute::kernels::cmp::lt_eq;
 use datafusion::arrow::compute::{filter_record_batch, min, not};
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
+use datafusion::common::exec_err;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::error::Result;
@@ -26,7 +29,10 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::lanes::{Arrival, Lanes};
 use super::live::Step;
-use super::{WindowAggregateExec, ascending, common_methods, explain, load, output, ticks};
+use super::{
+    WindowAggregateExec, ascending, common_methods, conform, explain, load, output, ticks,
+};
+use crate::Member;
 use crate::logical::Bound;
 
 /// Joins, aggregates and ranks the windows of unbounded input, and then forgets them.
@@ -96,8 +102,12 @@ impl ExecutionPlan for PerWindowExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let start =
-            Runner::start(self.inputs.clone(), Arc::clone(&self.body), Arc::clone(&context));
+        let start = Runner::start(
+            self.inputs.clone(),
+            Arc::clone(&self.body),
+            Member::of(self, &context),
+            Arc::clone(&context),
+        );
         let next =
             |mut runner: Runner| async { Ok(runner.next_run().await?.map(|rows| (rows, runner))) };
         let runs =
@@ -152,6 +162,7 @@ impl PartitionStream for Slot {
 /// One live input's rows, from when it emits them until every input is done with their windows.
 struct Waiting {
     slot: usize,
+    schema: SchemaRef,
     end_column: usize,
     /// Each batch with the earliest end in it.
     batches: Vec<(i64, RecordBatch)>,
@@ -164,6 +175,26 @@ impl Waiting {
             self.batches.push((earliest, batch));
         }
         Ok(())
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        let mut writer = StreamWriter::try_new(Vec::new(), &self.schema)?;
+        self.batches.iter().try_for_each(|(_, batch)| writer.write(batch))?;
+        Ok(writer.into_inner()?)
+    }
+
+    fn restore(&mut self, saved: &[u8], memory: &MemoryReservation) -> Result<()> {
+        let mut batches = StreamReader::try_new(saved, None)?;
+        let names = |schema: &SchemaRef| {
+            schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>()
+        };
+        if names(&batches.schema()) != names(&self.schema) {
+            return exec_err!("it is of another query, whose windows have other columns");
+        }
+        batches.try_for_each(|batch| {
+            let batch = batch?;
+            self.add(conform(batch.columns(), batch.num_rows(), &self.schema)?, memory)
+        })
     }
 
     fn take_through(&mut self, end: i64, memory: &MemoryReservation) -> Result<Vec<RecordBatch>> {
@@ -196,6 +227,7 @@ impl Runner {
     async fn start(
         inputs: Vec<Arc<dyn ExecutionPlan>>,
         body: Arc<dyn ExecutionPlan>,
+        member: Option<Member>,
         context: Arc<TaskContext>,
     ) -> Result<Self> {
         let memory = MemoryConsumer::new("PerWindowExec").register(context.memory_pool());
@@ -216,9 +248,18 @@ impl Runner {
             streams.push(steps.inspect_ok(count).boxed());
             waiting.push(Waiting {
                 slot,
+                schema: input.schema(),
                 end_column: windows.kernel().spec.index_of(Bound::End),
                 batches: Vec::new(),
             });
+        }
+
+        let mut lanes = Lanes::new(streams, member);
+        if let Some(saved) = lanes.restore() {
+            if saved.len() != waiting.len() {
+                return exec_err!("it is of another query, with other joins");
+            }
+            waiting.iter_mut().zip(saved).try_for_each(|(rows, it)| rows.restore(&it, &memory))?;
         }
 
         let slots = Arc::new(Slots(Mutex::new(rows)));
@@ -233,7 +274,11 @@ impl Runner {
             context.window_functions().clone(),
             context.runtime_env(),
         ));
-        Ok(Self { body, context, slots, lanes: Lanes::new(streams), waiting, memory })
+        Ok(Self { body, context, slots, lanes, waiting, memory })
+    }
+
+    fn save(&self) -> Result<()> {
+        self.lanes.save(|| self.waiting.iter().map(Waiting::save).collect())
     }
 
     /// Waits until some windows are complete in every input, and starts the body on them.
@@ -247,7 +292,8 @@ impl Runner {
                         .try_for_each(|batch| self.waiting[lane].add(batch, &self.memory))?;
                 }
                 Arrival::LaneEnded => {}
-                Arrival::AllEnded => return Ok(None),
+                Arrival::Checkpoint => self.save()?,
+                Arrival::AllEnded => return self.save().map(|()| None),
             }
             let complete_through = self.lanes.least_progress(None).unwrap_or(i64::MAX);
             let mut has_rows = false;

@@ -62,6 +62,12 @@ impl WallClock {
         self.waiting_since = self.waiting_since.or(self.update_every.map(|_| self.last_row));
     }
 
+    /// Carries on from a checkpoint, which may hold unreported rows, or a later time of arrival.
+    pub fn resume(&mut self, watermark: Option<i64>) {
+        self.saw_rows(None);
+        self.arrival_time = self.arrival_time.map(|last| watermark.unwrap_or(last));
+    }
+
     /// Nanoseconds since 1970, if rows are timed by their arrival.
     pub fn arrival_time(&mut self) -> Option<i64> {
         let last = self.arrival_time.as_mut()?;
