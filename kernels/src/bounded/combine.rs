@@ -8,7 +8,7 @@ use super::part::{Labels, Part, wider};
 use crate::grid::{Grid, SliceCache};
 use crate::keys::Keys;
 use crate::output::refuse_gap;
-use crate::plan::{Geometry, Layers};
+use crate::plan::Layers;
 use crate::states::States;
 use crate::{Plan, Result, limits};
 
@@ -41,14 +41,8 @@ pub(super) struct Combined {
     pub(super) latest: i64,
 }
 
-/// Whether each window is one slice of one key, and needs no other. Groups are then taken in time
-/// order, which is the order they lie in memory; otherwise by key.
-pub(super) fn slices_are_windows(plan: &Layers) -> bool {
-    let plain = plan.gaps.is_none() && plan.metrics.tails.is_empty();
-    matches!(&plan.geometry, Geometry::Grid { grid, endless: false } if plain && !grid.overlaps())
-}
-
-/// Where a group sorts. Partitions are ranges of these.
+/// Where a group sorts. Partitions are ranges of these. If slices are windows, groups are taken in
+/// time order, which is the order they lie in memory; otherwise by key.
 #[inline(always)]
 fn rank(by_time: bool, key: u32, from: i64) -> i128 {
     if by_time { i128::from(from) << 32 | i128::from(key) } else { key.into() }
@@ -179,7 +173,7 @@ fn refuse_absurd_output(
 /// The least rank of each partition but the first, from a sample.
 fn splitters(plan: &Layers, parts: &[&Labels], groups: usize, grid: Option<&Grid>) -> Vec<i128> {
     const SAMPLES_PER_PARTITION: usize = 16;
-    let by_time = slices_are_windows(plan);
+    let by_time = plan.slices_are_windows;
     // States that grow with their rows are much work even when they are few, and so are groups
     // that each make many windows.
     let is_heavy = plan.metrics.tasks.iter().any(|task| task.prototype.grows())
@@ -225,7 +219,7 @@ fn deal(
     dropped: &[u32],
     splitters: &[i128],
 ) -> Dealt {
-    let by_time = slices_are_windows(plan);
+    let by_time = plan.slices_are_windows;
     let (mut partition, mut ranks) = (0, 0..0);
     let partition_of = |(&key, &from): (&u32, &i64)| {
         let rank = rank(by_time, key, from);

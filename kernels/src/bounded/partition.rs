@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::combine::{Combined, counting_sort, slices_are_windows};
+use super::combine::{Combined, counting_sort};
 use crate::aggregate::Cell;
 use crate::output::Panes;
 use crate::plan::Geometry;
@@ -24,7 +24,7 @@ impl Partition {
             keys: Vec::with_capacity(groups),
             last: Vec::new(),
         };
-        match slices_are_windows(&combined.plan.0) {
+        match combined.plan.0.slices_are_windows {
             true => partition.join_by_time(combined, index, groups),
             false => partition.join_by_key(combined, index),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, UInt32Array};
 use arrow_select::take::take_arrays;
 
-use super::combine::{Combined, slices_are_windows};
+use super::combine::Combined;
 use super::partition::Partition;
 use crate::Result;
 use crate::aggregate::Cell;
@@ -69,7 +69,7 @@ impl Reader {
         let mut draft = Draft { sheet: Sheet::default(), rows: plan.tuning.output_rows, listed: 0 };
         match (&plan.geometry, &combined.grid) {
             (Geometry::Session(sessions), _) => self.take_sessions(&mut draft, *sessions)?,
-            (_, Some(grid)) if slices_are_windows(plan) => self.take_slices(&mut draft, grid)?,
+            (_, Some(grid)) if plan.slices_are_windows => self.take_slices(&mut draft, grid)?,
             (_, Some(grid)) => self.walk_keys(&mut draft, &combined, grid)?,
             (_, None) => {}
         }

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use hashbrown::HashMap;
 
-use super::combine::{counting_sort, slices_are_windows};
+use super::combine::counting_sort;
 use super::part::{Part, Segment, wider};
 use crate::error::invalid;
 use crate::keys::Keys;
@@ -21,7 +21,7 @@ pub(super) fn split(plan: &Layers, part: &Part, pieces: usize) -> Result<Vec<Vec
         .map(|key| part.keys.shared_hash(key, &mut scratch))
         .collect::<Result<_>>()?;
     // Before the origin is known, no two slices are sure to be in different windows.
-    let by_slice = slices_are_windows(plan) && plan.query.window.align.is_none();
+    let by_slice = plan.slices_are_windows && plan.query.window.align.is_none();
     let piece_of = |(&key, &from): (&u32, &i64)| {
         (FixedState::default().hash_one((hashes[key as usize], if by_slice { from } else { 0 }))
             % pieces as u64) as u32

@@ -42,6 +42,8 @@ pub(crate) struct Layers {
     pub(crate) gaps: Option<Gaps>,
     pub(crate) rules: Rules,
     pub(crate) uses_order: bool,
+    /// Whether each window is one slice of one key, and needs no other.
+    pub(crate) slices_are_windows: bool,
     pub(crate) schema: SchemaRef,
 }
 
@@ -84,6 +86,9 @@ impl Plan {
         let uses_order = query.uses_order();
         let schema =
             output_schema(query, bounds_axis.data_type(), &key_codecs, &metrics, rules.emit)?;
+        let is_plain = gaps.is_none() && metrics.tails.is_empty();
+        let slices_are_windows = is_plain
+            && matches!(&geometry, Geometry::Grid { grid, endless: false } if !grid.overlaps());
         let query = query.clone();
         Ok(Self(Arc::new(Layers {
             query,
@@ -97,6 +102,7 @@ impl Plan {
             gaps,
             rules,
             uses_order,
+            slices_are_windows,
             schema,
         })))
     }

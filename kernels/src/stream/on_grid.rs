@@ -216,10 +216,49 @@ impl<'a> Turn<'a> {
         key: &mut Key,
         closing: Range<i64>,
     ) -> Result<()> {
+        if self.plan.slices_are_windows && self.plan.rules.emit_delay == self.plan.rules.lateness {
+            return self.advance_slices(grid, id, key, closing);
+        }
         let course = self.course(grid, id, key, closing.end);
         let (_, next) = self.emit_on_grid(&course, id, key, closing, Firing::OnTime)?;
         key.wake = next.map_or(i64::MAX, |to| to.saturating_add(self.plan.rules.emit_delay));
         self.release_expired(grid, key)
+    }
+
+    /// The common case, in which each pane is emitted once and expires with that.
+    #[inline]
+    fn advance_slices(
+        &mut self,
+        grid: &Grid,
+        id: u32,
+        key: &mut Key,
+        closing: Range<i64>,
+    ) -> Result<()> {
+        let mut emitted = 0;
+        key.wake = i64::MAX;
+        for pane in &key.panes {
+            let Some(window) = grid.window_after(pane.from)? else { break };
+            if window.to > closing.end {
+                key.wake = window.to.saturating_add(self.plan.rules.emit_delay);
+                break;
+            }
+            if window.to > closing.start {
+                self.emitter.fire(
+                    self.table,
+                    id,
+                    &window,
+                    std::slice::from_ref(pane),
+                    Firing::OnTime,
+                )?;
+            }
+            self.emitter.ledger.release(pane.group);
+            emitted += 1;
+        }
+        if emitted > 0 {
+            key.panes.drain(..emitted);
+        }
+        key.holds_rows = !key.panes.is_empty();
+        Ok(())
     }
 
     /// Releases the panes that no window needs any more.

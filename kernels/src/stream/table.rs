@@ -169,6 +169,8 @@ impl Table {
     }
 
     pub(super) fn roll_back(&mut self, plan: &Layers, clocks: &Clocks) {
+        self.clock_timers.stop_ringing();
+        self.idle_timers.stop_ringing();
         while let Some((id, latest)) = self.latest_before.pop() {
             self.hot[id as usize].latest = latest;
         }

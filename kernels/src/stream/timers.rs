@@ -3,13 +3,26 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use smallvec::SmallVec;
+
+/// Keys whose alarms were set, one after another, for the same time. On a grid most are.
+type Alarms = (i64, SmallVec<[u32; 4]>);
+
 /// At most one alarm per key. Alarms are never put off, only brought forward, so one may ring
 /// early; the key then sets it again.
 #[derive(Default)]
 pub(super) struct Timers {
-    heap: BinaryHeap<Reverse<(i64, u32)>>,
+    /// The alarms that are being added to, and those that are being rung.
+    newest: Alarms,
+    ringing: Alarms,
+    others: BinaryHeap<Reverse<Alarms>>,
     /// By key. `i64::MAX` is never.
     set_for: Vec<i64>,
+}
+
+#[inline]
+fn time_of((time, keys): &Alarms) -> i64 {
+    if keys.is_empty() { i64::MAX } else { *time }
 }
 
 impl Timers {
@@ -20,20 +33,34 @@ impl Timers {
         }
         if time < self.set_for[key as usize] {
             self.set_for[key as usize] = time;
-            self.heap.push(Reverse((time, key)));
+            if self.newest.0 != time {
+                self.file_newest(time);
+            }
+            self.newest.1.push(key);
         }
+    }
+
+    fn file_newest(&mut self, time: i64) {
+        let newest = std::mem::replace(&mut self.newest, (time, SmallVec::new()));
+        self.others.extend((!newest.1.is_empty()).then_some(Reverse(newest)));
     }
 
     #[inline]
     pub(super) fn next(&self) -> i64 {
-        self.heap.peek().map_or(i64::MAX, |alarm| alarm.0.0)
+        let filed = self.others.peek().map_or(i64::MAX, |alarms| alarms.0.0);
+        filed.min(time_of(&self.newest)).min(time_of(&self.ringing))
     }
 
     /// Takes a key whose alarm is set for `now` or earlier.
+    #[inline]
     pub(super) fn ring(&mut self, now: i64) -> Option<u32> {
         while self.next() <= now {
-            let Reverse((time, key)) = self.heap.pop()?;
-            if self.set_for[key as usize] == time {
+            let Some(key) = self.ringing.1.pop() else {
+                self.file_newest(i64::MAX);
+                self.ringing = self.others.pop()?.0;
+                continue;
+            };
+            if self.set_for[key as usize] == self.ringing.0 {
                 self.set_for[key as usize] = i64::MAX;
                 return Some(key);
             }
@@ -41,7 +68,14 @@ impl Timers {
         None
     }
 
+    /// Puts the alarms that a failed turn had not yet rung back among the others.
+    pub(super) fn stop_ringing(&mut self) {
+        let ringing = std::mem::take(&mut self.ringing);
+        self.others.extend((!ringing.1.is_empty()).then_some(Reverse(ringing)));
+    }
+
     pub(super) fn memory_size(&self) -> usize {
-        self.heap.len() * size_of::<(i64, u32)>() + size_of_val(&self.set_for[..])
+        self.others.len() * size_of::<Alarms>()
+            + self.set_for.len() * (size_of::<i64>() + size_of::<u32>())
     }
 }
