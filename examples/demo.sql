@@ -11,7 +11,7 @@ WHERE window_start >= '2013-03-08' AND window_start < '2013-03-13'
 ORDER BY window_start;
 
 .print
-.print hop: the three hours with the worst median delay, looked at every 15 minutes.
+.print hop: the three-hour stretches with the worst median delay, looked at every 15 minutes.
 SELECT * FROM hop('flights', 'ts', '15 minutes', '3 hours', by => 'origin',
     metrics => 'count(*) AS departures, median(dep_delay) AS median_delay')
 WHERE departures >= 30
@@ -37,6 +37,7 @@ LIMIT 5;
 .print Without metrics, each row gets its window, for ordinary SQL: the busiest carrier of each quarter.
 SELECT window_start, carrier, count(*) AS departures
 FROM tumble('flights', 'ts', '1 quarter')
+WHERE ts < '2014-01-01'
 GROUP BY window_start, carrier
 QUALIFY rank() OVER (PARTITION BY window_start ORDER BY count(*) DESC) = 1
 ORDER BY window_start;

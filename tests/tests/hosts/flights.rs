@@ -130,5 +130,5 @@ fn sessions_per_aircraft_equal_the_lag_query() {
 #[test]
 fn the_demo_prints_a_table_for_each_query() {
     let tables = Session::default().run(Host::DuckDb, ".read examples/demo.sql").unwrap();
-    assert_eq!(tables.iter().map(|table| table.rows.len()).collect::<Vec<_>>(), [5, 5, 5, 5, 5]);
+    assert_eq!(tables.iter().map(|table| table.rows.len()).collect::<Vec<_>>(), [5, 5, 5, 5, 4]);
 }
