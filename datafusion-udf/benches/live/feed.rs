@@ -1,4 +1,4 @@
-//! An unbounded table `(ts, k, v)` whose rows are sent by hand.
+//! An unbounded table whose rows are sent by hand.
 
 use std::sync::{Arc, Mutex};
 
@@ -20,12 +20,19 @@ pub struct Feed {
 }
 
 impl Feed {
+    /// A table `(ts, k, v)`.
     pub fn table<const PARTITIONS: usize>(
         time: DataType,
     ) -> (StreamingTable, [Arc<Self>; PARTITIONS]) {
         let fields = [("ts", time), ("k", DataType::Utf8), ("v", DataType::Int64)];
         let schema =
             Arc::new(Schema::new(fields.map(|(name, kind)| Field::new(name, kind, true)).to_vec()));
+        Self::with_schema(schema)
+    }
+
+    pub fn with_schema<const PARTITIONS: usize>(
+        schema: SchemaRef,
+    ) -> (StreamingTable, [Arc<Self>; PARTITIONS]) {
         let feeds = std::array::from_fn(|_| {
             Arc::new(Self { schema: Arc::clone(&schema), readers: Mutex::default() })
         });
@@ -40,7 +47,10 @@ impl Feed {
             Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.1))),
             Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.2))),
         ];
-        let batch = RecordBatch::try_new(Arc::clone(&self.schema), columns).unwrap();
+        self.send_batch(&RecordBatch::try_new(Arc::clone(&self.schema), columns).unwrap());
+    }
+
+    pub fn send_batch(&self, batch: &RecordBatch) {
         self.readers.lock().unwrap().retain(|reader| reader.unbounded_send(batch.clone()).is_ok());
     }
 

@@ -1,4 +1,6 @@
 //! Windows on unbounded input: Nexmark's throughput and memory, and the delay on a slow feed.
+//!
+//! The first argument, if it is a number, is how many million events Nexmark gets.
 
 mod feed;
 mod nexmark;
@@ -16,23 +18,22 @@ use feed::Feed;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const EVENTS: u64 = 20_000_000;
 const WINDOWS: i64 = 1000;
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    let millions = std::env::args().nth(1).and_then(|number| number.parse().ok()).unwrap_or(20_u64);
+    let events = millions * 1_000_000;
     println!(
-        "| Nexmark | M events/s | rows out | resident MB, {}M events | {}M events |",
-        EVENTS / 5_000_000,
-        EVENTS / 1_000_000
+        "| Nexmark, {millions}M events | M events/s | rows out | resident MB for a fifth | for all |"
     );
     println!("|---|---|---|---|---|");
     for (name, sql) in nexmark::EVENT_TIME_QUERIES.into_iter().chain([nexmark::ARRIVAL_TIME_QUERY])
     {
-        let (_, early) = drain(sql, EVENTS / 5).await?;
+        let (_, early) = drain(sql, events / 5).await?;
         let start = Instant::now();
-        let (rows, late) = drain(sql, EVENTS).await?;
-        let speed = EVENTS as f64 / start.elapsed().as_secs_f64() / 1e6;
+        let (rows, late) = drain(sql, events).await?;
+        let speed = events as f64 / start.elapsed().as_secs_f64() / 1e6;
         println!("| {name} | {speed:.1} | {rows} | {early} | {late} |");
     }
 

@@ -24,7 +24,7 @@ use crate::logical::{Bound, Spec};
 enum Clue {
     End,
     /// The start of one of these windows, no two of which share a start.
-    Start(Window),
+    Start(Box<Window>),
 }
 
 /// The rows of a plan that each belong to one window of a stream.
@@ -85,7 +85,7 @@ impl Windowed {
         let mut clues = vec![None; schema.fields().len()];
         let start = spec.index_of(Bound::Start);
         if spec.start_fixes_end(schema.field(start).data_type()) {
-            clues[start] = Some(Clue::Start(spec.query.window.clone()));
+            clues[start] = Some(Clue::Start(Box::new(spec.query.window.clone())));
         }
         clues[spec.index_of(Bound::End)] = Some(Clue::End);
         Self { clues, needs_whole_windows: false }

@@ -9,8 +9,10 @@ use datafusion::arrow::datatypes::Int32Type;
 use datafusion::datasource::MemTable;
 use datafusion::prelude::SessionContext;
 use fastrand::Rng;
+use futures::TryStreamExt;
 
-use crate::support::{batches, explain, lines, physical_plan, rows, session, sorted};
+use crate::feed::Feed;
+use crate::support::{Running, batches, explain, lines, physical_plan, rows, session, sorted};
 
 /// 600 rows, roughly in time order, around New York's clock change of 2025-03-09 07:00 UTC.
 async fn generated_table(partitions: usize) -> SessionContext {
@@ -139,7 +141,7 @@ const BOUND_FILTERS: &[&str] = &[
 ];
 
 /// A query, and the same with a limit that keeps filters from moving into the window's input.
-fn generate(rng: &mut Rng) -> [String; 2] {
+fn generate(rng: &mut Rng, needs_watermark: bool) -> [String; 2] {
     let mut pick = |choices: &[&'static str]| choices[rng.usize(..choices.len())];
     let (window, by) = (pick(WINDOWS), pick(&["", ", by => 'k'", ", by => 'k'"]));
     let groups = format!("{}{}", pick(BOUNDS), pick(KEYS));
@@ -150,7 +152,10 @@ fn generate(rng: &mut Rng) -> [String; 2] {
     let filters =
         if window.starts_with("count") { FILTERS } else { &[FILTERS, BOUND_FILTERS].concat() };
     let (filter, having) = (pick(filters), pick(&["", "", "HAVING count(*) > 2"]));
-    let call = format!("{window}{by})");
+    let lacks_watermark =
+        needs_watermark && !window.contains("watermark") && !window.contains("NULL");
+    let watermark = if lacks_watermark { ", watermark => '6m', on_late => 'drop'" } else { "" };
+    let call = format!("{window}{by}{watermark})");
     [call.clone(), format!("(SELECT * FROM {call} LIMIT 1000000)")].map(|from| {
         format!(
             "SELECT {groups}, {aggregates} FROM {from} WHERE {filter} GROUP BY {groups} {having}"
@@ -165,7 +170,7 @@ async fn fused_and_unfused_plans_give_the_same_rows() {
     let sessions = [generated_table(1).await, generated_table(2).await, generated_table(8).await];
     let (mut rng, mut fused) = (Rng::with_seed(1), 0);
     for _ in 0..400 {
-        let [sql, unoptimized] = generate(&mut rng);
+        let [sql, unoptimized] = generate(&mut rng, false);
         let expected = rows(&plain, &unoptimized).await;
         let types = physical_plan(&plain, &sql).await.schema();
         for ctx in &sessions {
@@ -179,6 +184,44 @@ async fn fused_and_unfused_plans_give_the_same_rows() {
         fused += usize::from(!explain(&sessions[1], &sql).await.contains(" AggregateExec"));
     }
     assert!(fused > 200, "only {fused} queries were fused");
+}
+
+#[tokio::test]
+async fn unbounded_input_gives_the_rows_of_a_replay() {
+    let (bounded, live) = (generated_table(2).await, session(2));
+    let table = batches(&bounded, "SELECT * FROM t ORDER BY id").await;
+    let (stream, [feed]) = Feed::with_schema(table[0].schema());
+    live.register_table("t", Arc::new(stream)).unwrap();
+
+    let (mut rng, mut compared) = (Rng::with_seed(2), 0);
+    for _ in 0..200 {
+        let [mut sql, _] = generate(&mut rng, true);
+        if sql.contains("GROUP BY window_start, window_end")
+            && !sql.contains("count_window")
+            && rng.bool()
+        {
+            let join = ["JOIN", "LEFT JOIN", "FULL JOIN", "RIGHT ANTI JOIN"][rng.usize(..4)];
+            sql = format!(
+                "SELECT * FROM ({sql}) a {join}
+                 (SELECT window_end AS b_end, id, rank() OVER (PARTITION BY window_end ORDER BY x) AS place
+                  FROM tumble(t, ts, '10m', watermark => '3m', on_late => 'drop')) b
+                 ON a.window_end = b_end AND place < 3"
+            );
+        }
+        let mut result = match live.sql(&sql).await.unwrap().execute_stream().await {
+            Ok(result) => Running(result),
+            Err(error) if error.to_string().contains("could never") => continue,
+            Err(error) => panic!("{sql}\n{error}"),
+        };
+        result.expect_nothing().await;
+        table.iter().for_each(|batch| feed.send_batch(batch));
+        feed.close();
+        let result: Vec<_> =
+            result.0.try_collect().await.unwrap_or_else(|error| panic!("{sql}\n{error}"));
+        assert_eq!(sorted(lines(&result)), rows(&bounded, &sql).await, "{sql}");
+        compared += 1;
+    }
+    assert!(compared > 140, "only {compared} queries could run");
 }
 
 #[tokio::test]
