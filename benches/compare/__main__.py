@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -39,31 +40,38 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def measure_dataset(
-    store: Store, timed: list[Workload], weighed: list[Workload], options: argparse.Namespace
-) -> list[Figure]:
-    """Measures the workloads of one data set, loading it once for each number of threads."""
-    cores = os.cpu_count() or 1
-    figures: list[Figure] = []
+class Run:
+    """Gathers the figures. A workload with a wrong result gets none, and the others go on."""
 
-    def record(new: list[Figure]) -> None:
-        for figure in new:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._hosts, self._peers, self._cores = options.hosts, options.peers, os.cpu_count() or 1
+        self.figures: list[Figure] = []
+        self.wrong: list[str] = []
+
+    def time(self, store: Store, workloads: Collection[Workload]) -> None:
+        """Times the workloads of one data set, loading it once for each number of threads."""
+        for threads in dict.fromkeys(workload.threads for workload in workloads):
+            with closing(
+                Engines(store, threads or self._cores, extension="duckdb" in self._hosts)
+            ) as engines:
+                for workload in (workload for workload in workloads if workload.threads == threads):
+                    entries = measure.entries(workload, store, self._hosts, self._peers)
+                    try:
+                        self._record(measure.times(workload, entries, engines))
+                    except measure.WrongResult as error:
+                        self.wrong.append(str(error))
+
+    def weigh(self, store: Store, workloads: Collection[Workload]) -> None:
+        own = [host for host in self._hosts if host in self._peers]
+        for workload in workloads:
+            entries = measure.entries(workload, store, self._hosts, own)
+            self._record(measure.peaks(workload, entries, store, self._cores))
+
+    def _record(self, figures: list[Figure]) -> None:
+        for figure in figures:
             who = f"{'transom in ' if figure.ours else ''}{figure.engine}, {figure.form}"
             print(f"{figure.workload:32} {who:36} {figure.value:10.4g} {figure.unit}", file=sys.stderr)
-        figures.extend(new)
-
-    for threads in dict.fromkeys(workload.threads for workload in timed):
-        with closing(Engines(store, threads or cores, extension="duckdb" in options.hosts)) as engines:
-            for workload in (workload for workload in timed if workload.threads == threads):
-                record(
-                    measure.times(
-                        workload, measure.entries(workload, store, options.hosts, options.peers), engines
-                    )
-                )
-    for workload in weighed:
-        own = [host for host in options.hosts if host in options.peers]
-        record(measure.peaks(workload, measure.entries(workload, store, options.hosts, own), store, cores))
-    return figures
+        self.figures += figures
 
 
 def main() -> None:
@@ -89,14 +97,19 @@ def main() -> None:
                 timed[baseline.data].setdefault(baseline.name, baseline)
 
     options.output.mkdir(parents=True, exist_ok=True)
-    figures: list[Figure] = []
+    run = Run(options)
     for dataset in dict.fromkeys([*timed, *weighed]):
         with closing(Store(dataset, options.seed)) as store:
-            figures += measure_dataset(store, list(timed[dataset].values()), weighed[dataset], options)
-        results = {"machine": report.machine(), "seed": options.seed, "figures": [asdict(f) for f in figures]}
+            run.time(store, timed[dataset].values())
+            run.weigh(store, weighed[dataset])
+        results = {
+            "machine": report.machine(),
+            "seed": options.seed,
+            "figures": [asdict(f) for f in run.figures],
+        }
         (options.output / "results.json").write_text(json.dumps(results, indent=1))
 
-    tables = [report.table(SUITES[name], workloads, figures) for name, workloads in chosen.items()]
+    tables = [report.table(SUITES[name], workloads, run.figures) for name, workloads in chosen.items()]
     text = "\n".join([f"{report.machine()}\n", *tables])
     (options.output / "results.md").write_text(text)
     print(text)
@@ -105,9 +118,11 @@ def main() -> None:
 
         chart.draw(
             chosen["headline"],
-            report.Figures(figures, "seconds"),
+            report.Figures(run.figures, "seconds"),
             options.chart or options.output / "headline.svg",
         )
+    if run.wrong:
+        sys.exit("\n".join(run.wrong))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,9 @@ class Digest:
                 labels.append(f"c{index}::VARCHAR")
             else:
                 numbers.append(f"coalesce(c{index}::DOUBLE, -1)")
-        weight = f"(hash(0, {', '.join(labels)}) % 1000)::DOUBLE - 499.5"
+        # From -2 to -1 and from 1 to 2: no row weighs so little that its error hides in the rounding.
+        uniform = f"((hash(0, {', '.join(labels)}) % 2000)::DOUBLE - 999.5) / 1000"
+        weight = f"{uniform} + sign({uniform})"
         terms = ", ".join(f"[fsum(w * {number}), sqrt(sum((w * {number}) ** 2))]" for number in numbers)
         with duckdb.connect() as connection:
             connection.execute("SET enable_progress_bar = false")

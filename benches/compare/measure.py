@@ -21,6 +21,10 @@ QUICK_SECONDS = 0.1
 SLOW_SECONDS, HOPELESS = 1.0, 1.5
 
 
+class WrongResult(Exception):
+    """Two queries that should give the same rows did not."""
+
+
 @dataclass(frozen=True)
 class Entry:
     """One query in one engine."""
@@ -71,7 +75,8 @@ def times(workload: Workload, chosen: list[Entry], engines: Engines) -> list[Fig
             digest = Digest.of(engine.result(), workload.identity)
             reference = reference or (entry, digest)
             if not digest.agrees_with(reference[1]):
-                raise RuntimeError(f"{workload.name}: the results differ\n{entry}\n{digest}\n{reference}")
+                engine.forget()
+                raise WrongResult(f"{workload.name}: the results differ\n{entry}\n{digest}\n{reference}")
         engine.forget()
 
     fastest_peer = min((took for entry, took in zip(chosen, first, strict=True) if not entry.ours), default=0)
