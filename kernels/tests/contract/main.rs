@@ -13,4 +13,5 @@ mod model;
 mod row;
 mod snapshots;
 mod state;
+mod stored_format;
 mod time_type;
