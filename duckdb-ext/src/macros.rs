@@ -59,7 +59,7 @@ impl ScalarFunction for WriteSql {
             let mut call = call::check(&arguments)?;
             // DuckDB takes a macro inside its own expansion for endless recursion.
             call.input.wrap_calls("query", WRITE_SQL)?;
-            Ok(rewrite::query(&call, &arguments.to_string()))
+            rewrite::query(&call, &arguments.to_string())
         };
         let queries = (0..result.rows()?).map(query).collect::<Result<Vec<_>>>()?;
         text.write(&StringArray::from(queries), result)

@@ -6,18 +6,16 @@
 //! before the input is bound, so DuckDB's binder chooses: a name that the input lacks resolves to a
 //! stand-in of another type, and the `CASE` on the types folds to one branch.
 
+use std::fmt;
+
 use transom::Result;
+use transom::sql::{Call, Input};
 
 use crate::constant::Constant;
 use crate::ffi::{Arguments, Context, Extension, Macro, TypeId, Value};
 
-/// The column that [`SELECT`] adds.
+/// The column that [`Scan::numbering`] adds.
 pub const COLUMN: &str = "__transom_position";
-
-/// Entries for the select list over any input.
-pub const SELECT: &str = "0 AS rowid, 0 AS file_index, 0 AS file_row_number, \
-    transom_position(rowid, file_index, file_row_number, struct_pack(*COLUMNS(*))) \
-    AS __transom_position";
 
 const HIDDEN_COLUMNS: [&str; 3] = ["rowid", "file_index", "file_row_number"];
 
@@ -32,6 +30,51 @@ pub fn register(extension: &Extension) -> Result<()> {
                ELSE row_number() OVER () END",
         ..Macro::default()
     })
+}
+
+/// A call's input and filter, as they follow `FROM`.
+pub struct Scan {
+    source: String,
+    conditions: Vec<String>,
+    /// Whether looking for hidden columns can gain more than it costs to bind.
+    seeks_hidden_columns: bool,
+}
+
+impl Scan {
+    pub fn new(call: &Call) -> Result<Self> {
+        // A query that only filters one source would hide that source's columns.
+        let opened = call.input.as_filtered_source()?;
+        let is_opened = opened.is_some();
+        let (source, condition) = opened.unwrap_or_else(|| (call.input.sql(), None));
+        let conditions: Vec<_> = condition.into_iter().chain(call.filter.clone()).collect();
+        let seeks_hidden_columns = match call.input {
+            Input::Table(_) => !conditions.is_empty(),
+            Input::File(_) => true,
+            Input::Query(_) => is_opened,
+        };
+        Ok(Self { source, conditions, seeks_hidden_columns })
+    }
+
+    /// Entries for the select list, of which the last is [`COLUMN`].
+    pub fn numbering(&self) -> String {
+        match self.seeks_hidden_columns {
+            true => format!(
+                "0 AS rowid, 0 AS file_index, 0 AS file_row_number, transom_position(rowid, \
+                 file_index, file_row_number, struct_pack(*COLUMNS(*))) AS {COLUMN}"
+            ),
+            false => format!("row_number() OVER () AS {COLUMN}"),
+        }
+    }
+}
+
+impl fmt::Display for Scan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.source)?;
+        let keywords = std::iter::once("WHERE").chain(std::iter::repeat("AND"));
+        keywords
+            .zip(&self.conditions)
+            .try_for_each(|(keyword, condition)| write!(f, " {keyword} ({condition})"))
+    }
 }
 
 /// Which branch to take, from the types of `rowid`, `file_row_number` and a whole row.

@@ -1,34 +1,31 @@
 //! Writes the query that a call stands for.
 
-use transom::WindowKind;
 use transom::sql::{Call, HostAggregate, Route, quote_name, quote_text};
+use transom::{Result, WindowKind};
 
 use crate::kernel::{self, ROWS};
-use crate::position;
-
-/// The input's columns as one struct.
-pub const WHOLE_ROW: &str = "struct_pack(*COLUMNS(*)) AS __transom_row";
+use crate::position::{self, Scan};
 
 /// All columns but those that the row form replaces.
 const NOT_BOUNDS: &str = "COLUMNS(lambda c: lower(c) NOT IN ('window_start', 'window_end'))";
 
 /// The query for `call`, whose canonical text is `text`.
-pub fn query(call: &Call, text: &str) -> String {
+pub fn query(call: &Call, text: &str) -> Result<String> {
     let text = quote_text(text);
     if call.route == Route::Assign {
-        return assign(call, &text);
+        return Ok(assign(call, &text, &Scan::new(call)?));
     }
-    let mut extra = Vec::new();
+    let mut list = before(call, |sql| format!("({sql})"));
     if call.route != Route::Aggregate {
-        extra.push(WHOLE_ROW);
+        list += ", struct_pack(*COLUMNS(*)) AS __transom_row";
     }
-    let position = if call.route != Route::Aggregate || call.query.uses_order() {
-        extra.push(position::SELECT);
-        position::COLUMN
-    } else {
-        "NULL"
-    };
-    let rows = rows(call, &call.input.sql(), &extra);
+    let mut position = "NULL";
+    let scan = Scan::new(call)?;
+    if call.route != Route::Aggregate || call.query.uses_order() {
+        list = format!("{list}, {}", scan.numbering());
+        position = position::COLUMN;
+    }
+    let rows = format!("(SELECT {list} FROM {scan})");
     let windows = |rows: &str| {
         let columns = arguments(call);
         format!(
@@ -37,28 +34,23 @@ pub fn query(call: &Call, text: &str) -> String {
         )
     };
     if call.route == Route::Late {
-        return format!(
+        return Ok(format!(
             "WITH __transom_input AS MATERIALIZED {rows} SELECT unnest(__transom_row) \
              FROM __transom_input WHERE {position} IN {}",
             windows("__transom_input")
-        );
+        ));
     }
-    finish(call, &windows(&rows))
+    Ok(finish(call, &windows(&rows)))
 }
 
-/// The expressions that the kernel reads, and then `extra`, over the rows of `input` that count.
-pub fn rows(call: &Call, input: &str, extra: &[&str]) -> String {
-    let before = call.before.iter().enumerate();
-    let before = before.map(|(index, column)| format!("({}) AS __transom_{index}", column.sql));
-    let list: Vec<_> = before.chain(extra.iter().map(|&entry| entry.to_owned())).collect();
-    format!("(SELECT {} FROM {input}{})", list.join(", "), filter(call))
+/// A select list of the expressions that the kernel reads, each as `wrap` writes it.
+pub fn before(call: &Call, wrap: impl Fn(&str) -> String) -> String {
+    let columns = call.before.iter().enumerate();
+    let list = columns.map(|(index, column)| format!("{} AS __transom_{index}", wrap(&column.sql)));
+    list.collect::<Vec<_>>().join(", ")
 }
 
-fn filter(call: &Call) -> String {
-    call.filter.as_ref().map_or(String::new(), |condition| format!(" WHERE ({condition})"))
-}
-
-/// The arguments over [`rows`] that a [`Kernel`](kernel::Kernel) is bound to.
+/// The arguments over [`before`] that a [`Kernel`](kernel::Kernel) is bound to.
 pub fn arguments(call: &Call) -> String {
     let mut list: Vec<_> =
         (0..call.before.len()).map(|index| format!("__transom_{index}")).collect();
@@ -101,15 +93,15 @@ fn host_aggregate(aggregate: &HostAggregate) -> String {
     )
 }
 
-fn assign(call: &Call, text: &str) -> String {
-    let (time, input) = (&call.before[0].sql, call.input.sql());
+fn assign(call: &Call, text: &str, scan: &Scan) -> String {
+    let time = &call.before[0].sql;
     let window = match call.query.window.kind {
         WindowKind::Tumble { .. } | WindowKind::Cut { .. } => {
             format!("transom_window({text}, {time})")
         }
         _ => format!("unnest(transom_window_list({text}, {time}))"),
     };
-    let rows = format!("SELECT *, {window} AS __transom_window FROM {input}{}", filter(call));
+    let rows = format!("SELECT *, {window} AS __transom_window FROM {scan}");
     with_bounds(&rows) + " WHERE __transom_window IS NOT NULL"
 }
 

@@ -90,8 +90,10 @@ impl<'a> Extension<'a> {
         signature: sys::duckdb_v2_function_signature_handle,
         names: &[&str],
     ) -> Result<()> {
-        let text = LogicalType::simple(self.context, TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR)?;
-        let (any, null) = (self.any()?, Value::null(self.context, &text)?);
+        // A NULL of any other type would be a cast, to be bound in every call.
+        let (factory, name) = (self.context.factory()?, &"\"NULL\"".into());
+        let untyped = LogicalType(get!(duckdb_v2_factory_create_type_from_text(factory, name))?);
+        let (any, null) = (self.any()?, Value::null(self.context, &untyped)?);
         names.iter().try_for_each(|&name| {
             let name = &name.into();
             call!(duckdb_v2_function_signature_add_parameter(

@@ -3,16 +3,18 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, new_null_array};
-
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt64Type;
+use arrow_array::{Array, ArrayRef, Int64Array, new_null_array};
 use arrow_schema::DataType;
-
+use arrow_select::filter::{filter, filter_record_batch};
 use transom::{Error, Result, Stream};
 
 use super::definition::Definition;
-use super::job::{Action, Cache, Chunk, Head, Job, Outcome, Request};
+use super::head::Head;
+use super::job::{Action, Cache, Chunk, Job, Outcome, Request};
 use super::log;
-use crate::bridge::{ColumnType, one_list, structure};
+use crate::bridge::{ColumnType, one_list};
 use crate::call;
 use crate::ffi::{
     AggregateFunction, Arguments, Context, Extension, LogicalType, ScalarFunction, Vector,
@@ -20,9 +22,6 @@ use crate::ffi::{
 use crate::handle::{Handle, find};
 use crate::kernel::Kernel;
 use crate::memory::Pool;
-
-/// The fields of `counters` after the watermark.
-pub const COUNTERS: [&str; 5] = ["rows_in", "late", "emitted", "keys", "state_bytes"];
 
 pub fn register(extension: &Extension, pool: &Pool, cache: &Cache) -> Result<()> {
     extension.add_aggregate("transom_job", Gather { pool: pool.clone(), cache: cache.clone() })?;
@@ -33,8 +32,8 @@ pub fn register(extension: &Extension, pool: &Pool, cache: &Cache) -> Result<()>
     extension.add_scalar("transom_job_log", Product::Log)
 }
 
-/// `transom_job(definition, action, time, position, row, columns...)`: a struct of a new job's `id`,
-/// and of NULLs that have the types of its `windows` and `counters`.
+/// `transom_job(definition, action, time, position, row, hash, passes the filter, columns...)`:
+/// a struct of a new job's `id`, and of NULLs that have the types of its `windows` and `head`.
 struct Gather {
     pool: Pool,
     cache: Cache,
@@ -43,6 +42,9 @@ struct Gather {
 struct Gathering {
     request: Arc<Request>,
     row: ColumnType,
+    hash: ColumnType,
+    /// `BOOLEAN`, if the call has a filter.
+    passes: Option<ColumnType>,
     result: ColumnType,
 }
 
@@ -66,23 +68,23 @@ impl AggregateFunction for Gather {
             "open" => Action::Open,
             other => return Err(Error::Invalid(format!("a stream has no action '{other}'"))),
         };
-        let (call, columns) = (definition.call()?, arguments.types(5)?);
+        let (call, columns) = (definition.call()?, arguments.types(7)?);
         let kernel = Kernel::new(&call, &columns, context, || definition.zone.clone())?;
         if action == Action::Attach {
             Stream::new(&kernel.plan)?;
         }
         let integer = ColumnType::integer(context)?.into_logical();
         let time = if call.query.time.is_some() { &columns[0] } else { &integer };
-        let mut counters = vec![("watermark", time)];
-        counters.extend(COUNTERS.map(|name| (name, &integer)));
-        let counters = LogicalType::structure(context, &counters)?;
-        let fields =
-            [("id", &integer), ("windows", kernel.output.logical()), ("counters", &counters)];
+        let head = Head::logical_type(time, context)?;
+        let fields = [("id", &integer), ("windows", kernel.output.logical()), ("head", &head)];
         let result = LogicalType::structure(context, &fields)?;
         let (budget, cache) = (self.pool.budget(context)?, self.cache.clone());
+        let boolean = |_| ColumnType::for_arrow(context, &DataType::Boolean);
         let bound = Gathering {
             request: Arc::new(Request { definition, action, kernel, budget, cache }),
             row: ColumnType::new(arguments.logical_type(4)?)?,
+            hash: ColumnType::for_arrow(context, &DataType::UInt64)?,
+            passes: call.filter.map(boolean).transpose()?,
             result: ColumnType::new(result.copy()?)?,
         };
         Ok((bound, result))
@@ -90,10 +92,24 @@ impl AggregateFunction for Gather {
 
     fn update(bound: &Gathering, state: &mut Gathered, arguments: &[Vector]) -> Result<()> {
         let Request { kernel, budget, .. } = &*bound.request;
-        let (columns, rows) = (kernel.copy(&arguments[5..])?, bound.row.read(arguments[4])?);
+        let (mut columns, mut rows) =
+            (kernel.copy(&arguments[7..])?, bound.row.read(arguments[4])?);
+        let hashes = bound.hash.read(arguments[5])?;
+        let hashes = hashes.as_primitive::<UInt64Type>().values();
+        if let Some(boolean) = &bound.passes {
+            let passes = boolean.read(arguments[6])?;
+            columns = filter_record_batch(&columns, passes.as_boolean())?;
+            rows = filter(&rows, passes.as_boolean())?;
+        }
         let bytes = columns.get_array_memory_size() + rows.get_array_memory_size();
-        let position = arguments[3].integer()?;
-        state.chunks.push(Chunk { position, columns, rows, _reservation: budget.reserve(bytes)? });
+        state.chunks.push(Chunk {
+            position: arguments[3].integer()?,
+            inserted: hashes.len(),
+            hashes: hashes.iter().copied().fold(0, u64::wrapping_add),
+            columns,
+            rows,
+            _reservation: budget.reserve(bytes)?,
+        });
         Ok(())
     }
 
@@ -108,52 +124,41 @@ impl AggregateFunction for Gather {
     }
 }
 
-/// The job whose id is in the first row.
-fn job(id: Vector) -> Result<Arc<Job>> {
-    find(id.integer()?).ok_or_else(log::damaged)
+fn job(id: i64) -> Result<Arc<Job>> {
+    find(id).ok_or_else(log::damaged)
 }
 
-fn outcome(job: &Job) -> Result<&Outcome> {
-    job.outcome.get().ok_or_else(log::damaged)
-}
-
-/// From the arguments `version, log_start, log_end`.
-fn head(arguments: &[Vector]) -> Result<Head> {
-    Ok(Head {
-        version: arguments[0].integer()?,
-        log: arguments[1].integer()?..arguments[2].integer()?,
-    })
-}
-
-/// `transom_job_try(job, version, log_start, log_end)`: whether the job ran without the log.
+/// `transom_job_try(job, head)`: runs the job if it can without the log, and gives the first row of
+/// the log that it needs. That is the last row if it needs none, so that a join keeps one.
 struct Try;
 
 impl ScalarFunction for Try {
-    type Bound = ColumnType;
+    /// The types of the head and of the result.
+    type Bound = (ColumnType, ColumnType);
 
-    fn return_type(&self, arguments: Arguments, context: Context) -> Result<LogicalType> {
-        Ok(self.bind(arguments, context)?.into_logical())
+    fn return_type(&self, _: Arguments, context: Context) -> Result<LogicalType> {
+        Ok(ColumnType::integer(context)?.into_logical())
     }
 
-    fn bind(&self, arguments: Arguments, context: Context) -> Result<ColumnType> {
-        arguments.expect(4)?;
-        ColumnType::for_arrow(context, &DataType::Boolean)
+    fn bind(&self, arguments: Arguments, context: Context) -> Result<Self::Bound> {
+        Ok((ColumnType::new(arguments.logical_type(1)?)?, ColumnType::integer(context)?))
     }
 
-    fn run(&self, boolean: &ColumnType, arguments: &[Vector], result: Vector) -> Result<()> {
-        let has_run = job(arguments[0])?.run_from_cache(&head(&arguments[1..])?)?;
-        boolean.write(&BooleanArray::from(vec![has_run; result.rows()?]), result)
+    fn run(&self, (of, integer): &Self::Bound, arguments: &[Vector], result: Vector) -> Result<()> {
+        let (job, head) = (job(arguments[0].integer()?)?, Head::read(of, arguments[1])?);
+        let needs_log = !job.is_idle() && !job.run_from_cache(&head)?;
+        let first = if needs_log { head.log.start } else { head.log.end.saturating_sub(1) };
+        integer.write(&Int64Array::from_value(first, result.rows()?), result)
     }
 }
 
-/// `transom_job_finish(job, version, log_start, log_end, counters, log row)`: runs the job if it has
-/// not run, and gives the state's new `job`, `version`, `log_start`, `log_end` and `counters`.
+/// `transom_job_finish(job, head, log row)`: runs the job if it has not run, and gives the new head,
+/// or NULL if there was nothing to do.
 struct Finish;
 
 struct Finishing {
+    head: ColumnType,
     row: ColumnType,
-    counters: ColumnType,
-    result: ColumnType,
 }
 
 #[derive(Default)]
@@ -167,23 +172,16 @@ impl AggregateFunction for Finish {
     type State = Replay;
 
     fn bind(&self, arguments: Arguments, context: Context) -> Result<(Finishing, LogicalType)> {
-        arguments.expect(6)?;
-        let (integer, counters) = (ColumnType::integer(context)?, arguments.logical_type(4)?);
-        let mut fields =
-            ["job", "version", "log_start", "log_end"].map(|n| (n, integer.logical())).to_vec();
-        fields.push(("counters", &counters));
-        let result = LogicalType::structure(context, &fields)?;
-        let bound = Finishing {
-            row: ColumnType::new(log::row_type(context)?)?,
-            counters: ColumnType::new(counters)?,
-            result: ColumnType::new(result.copy()?)?,
-        };
-        Ok((bound, result))
+        arguments.expect(3)?;
+        let (head, row) = (arguments.logical_type(1)?, ColumnType::new(log::row_type(context)?)?);
+        Ok((Finishing { head: ColumnType::new(head.copy()?)?, row }, head))
     }
 
     fn update(bound: &Finishing, state: &mut Replay, arguments: &[Vector]) -> Result<()> {
-        state.job = Some((arguments[0].integer()?, head(&arguments[1..])?));
-        state.rows.extend(log::rows(&bound.row.read(arguments[5])?));
+        if state.job.is_none() {
+            state.job = Some((arguments[0].integer()?, Head::read(&bound.head, arguments[1])?));
+        }
+        state.rows.extend(log::rows(&bound.row.read(arguments[2])?));
         Ok(())
     }
 
@@ -194,43 +192,22 @@ impl AggregateFunction for Finish {
 
     fn finalize(bound: &Finishing, state: &mut Replay, result: Vector) -> Result<()> {
         let (id, old) = state.job.as_ref().ok_or_else(log::damaged)?;
-        let job = find::<Job>(*id).ok_or_else(log::damaged)?;
-        if job.outcome.get().is_none() {
+        let job = job(*id)?;
+        if job.is_idle() {
+            return bound.head.write(&new_null_array(&bound.head.data_type(), 1), result);
+        }
+        if job.outcome().is_err() {
             job.run_from_log(old, std::mem::take(&mut state.rows))?;
         }
-        let outcome = outcome(&job)?;
-        let Head { version, log } = &outcome.head;
-        let mut fields = [*id, *version, log.start, log.end].map(integer).to_vec();
-        fields.push(counters(&job, outcome, &bound.counters)?);
-        bound.result.write(&structure(fields)?, result)
+        let (Outcome { head, counters, watermark, .. }, kernel) =
+            (job.outcome()?, &job.request.kernel);
+        let time = kernel
+            .query
+            .time
+            .as_ref()
+            .map_or(&DataType::Int64, |_| kernel.schema.field(0).data_type());
+        bound.head.write(&head.to_array(*id, counters, *watermark, time)?, result)
     }
-}
-
-fn counters(job: &Job, outcome: &Outcome, of: &ColumnType) -> Result<ArrayRef> {
-    let Some((counters, watermark)) = &outcome.counters else {
-        return Ok(new_null_array(&of.data_type(), 1));
-    };
-    let kernel = &job.request.kernel;
-    let mut watermark: ArrayRef = Arc::new(Int64Array::from(vec![*watermark]));
-    if kernel.query.time.is_some() {
-        let time = kernel.schema.field(0).data_type();
-        if *time == DataType::Date32 {
-            watermark = arrow_cast::cast(&watermark, &DataType::Int32)?;
-        }
-        watermark = arrow_cast::cast(&watermark, time)?;
-    }
-    let counts = [
-        counters.rows_in,
-        counters.late,
-        counters.emitted,
-        counters.keys as u64,
-        counters.state_bytes as u64,
-    ];
-    structure(std::iter::once(watermark).chain(counts.map(|count| integer(count as i64))).collect())
-}
-
-fn integer(value: i64) -> ArrayRef {
-    Arc::new(Int64Array::from(vec![value]))
 }
 
 /// `transom_job_windows(job, a value of their type)`, `transom_job_late(job, likewise)` and
@@ -256,17 +233,16 @@ impl ScalarFunction for Product {
     }
 
     fn run(&self, list: &ColumnType, arguments: &[Vector], result: Vector) -> Result<()> {
-        let job = job(arguments[0])?;
-        let Outcome { head, windows, late, record, .. } = outcome(&job)?;
-        let pieces: Result<Vec<_>> = match self {
+        let job = job(arguments[0].integer()?)?;
+        let Outcome { head, windows, late, record, .. } = job.outcome()?;
+        let pieces: Vec<ArrayRef> = match self {
             Self::Windows => {
-                windows.iter().map(|batch| job.request.kernel.present(batch)).collect()
+                let present = |batch| job.request.kernel.present(batch);
+                windows.iter().map(present).collect::<Result<_>>()?
             }
-            Self::Late => late.iter().cloned().map(Ok).collect(),
-            Self::Log => {
-                record.iter().map(|r| log::encode(r, head.log.end - log::rows_of(r))).collect()
-            }
+            Self::Late => late.iter().cloned().collect(),
+            Self::Log => vec![log::encode(record, head.log.end - log::rows_of(record))?],
         };
-        list.write(&one_list(&pieces?)?, result)
+        list.write(&one_list(&pieces)?, result)
     }
 }

@@ -10,6 +10,7 @@ use arrow_select::interleave::interleave;
 use transom::{Counters, Moment, OnLate, Result, Stream};
 
 use super::definition::Definition;
+use super::head::Head;
 use super::log;
 use crate::handle::{lock, random_id};
 use crate::kernel::Kernel;
@@ -43,23 +44,19 @@ pub struct Request {
 pub struct Chunk {
     /// Its first row's place in input order.
     pub position: i64,
+    /// The number of rows and the wrapping sum of their hashes, before the filter.
+    pub inserted: usize,
+    pub hashes: u64,
     pub columns: RecordBatch,
     /// The whole rows, in case they are late.
     pub rows: ArrayRef,
     pub _reservation: Reservation,
 }
 
-/// Where a version of the state is stored.
-#[derive(Clone)]
-pub struct Head {
-    pub version: i64,
-    pub log: Range<i64>,
-}
-
 pub struct Job {
     pub request: Arc<Request>,
     chunks: Vec<Chunk>,
-    pub outcome: OnceLock<Outcome>,
+    outcome: OnceLock<Outcome>,
 }
 
 pub struct Outcome {
@@ -67,9 +64,9 @@ pub struct Outcome {
     pub windows: Vec<RecordBatch>,
     pub late: Option<ArrayRef>,
     /// What ends the log from now on.
-    pub record: Option<Vec<u8>>,
-    /// The counters and the watermark, if the kernel ran.
-    pub counters: Option<(Counters, Option<i64>)>,
+    pub record: Vec<u8>,
+    pub counters: Counters,
+    pub watermark: Option<i64>,
 }
 
 /// The last version that was used of each stream in a database.
@@ -104,12 +101,19 @@ impl Job {
         Self { request, chunks, outcome: OnceLock::new() }
     }
 
+    /// Whether it is an insert of no rows, which every stream on a stream sees often.
+    pub fn is_idle(&self) -> bool {
+        self.request.action == Action::Insert && self.chunks.is_empty()
+    }
+
+    /// Fails until it has run.
+    pub fn outcome(&self) -> Result<&Outcome> {
+        self.outcome.get().ok_or_else(log::damaged)
+    }
+
     /// Runs if it can without the log, and tells whether it has run.
     pub fn run_from_cache(&self, head: &Head) -> Result<bool> {
-        let Request { definition, action, kernel, cache, .. } = &*self.request;
-        if *action == Action::Insert && self.chunks.is_empty() {
-            self.outcome.get_or_init(|| Outcome::unchanged(head, Vec::new()));
-        }
+        let Request { definition, kernel, cache, .. } = &*self.request;
         let slot = cache.slot(definition);
         let mut slot = lock(&slot);
         let fits = |live: &mut Live| live.version == head.version && live.schema == kernel.schema;
@@ -164,15 +168,15 @@ impl Job {
             Action::Flush => (stream.flush()?, None),
             Action::Open => (stream.open_windows()?, None),
         };
-        let counters = stream.counters();
-        live.reservation.move_to(&self.request.budget, counters.state_bytes as usize)?;
-        let mut outcome = Outcome::unchanged(head, windows);
+        let (counters, watermark) = (stream.counters(), stream.watermark());
+        live.reservation.move_to(&self.request.budget, counters.state_bytes)?;
+        let (mut head, mut record) = (head.clone(), Vec::new());
         if self.request.action != Action::Open {
-            let counters = Some((counters, live.stream.watermark()));
-            let (head, record) = live.record(head)?;
-            outcome = Outcome { head, late, record: Some(record), counters, ..outcome };
+            record = live.record(&mut head)?;
+            let hashes = self.chunks.iter().map(|chunk| chunk.hashes).fold(0, u64::wrapping_add);
+            head.add_batch(self.chunks.iter().map(|chunk| chunk.inserted).sum(), hashes);
         }
-        self.outcome.get_or_init(|| outcome);
+        self.outcome.get_or_init(|| Outcome { head, windows, late, record, counters, watermark });
         Ok(live)
     }
 
@@ -199,24 +203,19 @@ impl Live {
     ///
     /// A snapshot is taken once the changes outweigh the last one, so that it costs each batch no
     /// more than its own changes did.
-    fn record(&mut self, old: &Head) -> Result<(Head, Vec<u8>)> {
-        let Range { mut start, end } = old.log;
+    fn record(&mut self, head: &mut Head) -> Result<Vec<u8>> {
+        let Range { mut start, end } = head.log;
         self.version = random_id();
         let token = token_of(self.version);
         let mut record = self.stream.take_changes(&token)?;
         let change_rows = end - start - self.snapshot_rows + log::rows_of(&record);
-        if old.version == 0 || change_rows > self.snapshot_rows.max(MIN_CHANGE_ROWS) {
+        if head.version == 0 || change_rows > self.snapshot_rows.max(MIN_CHANGE_ROWS) {
             record = self.stream.snapshot(&token)?;
             self.snapshot_rows = log::rows_of(&record);
             start = end;
         }
-        Ok((Head { version: self.version, log: start..end + log::rows_of(&record) }, record))
-    }
-}
-
-impl Outcome {
-    fn unchanged(head: &Head, windows: Vec<RecordBatch>) -> Self {
-        Self { head: head.clone(), windows, late: None, record: None, counters: None }
+        (head.version, head.log) = (self.version, start..end + log::rows_of(&record));
+        Ok(record)
     }
 }
 

@@ -6,7 +6,7 @@
 //!                                              └─ triggers ▶ append to and trim the log
 //! ```
 //!
-//! The state table's one row names the current version of the kernel's state, and makes a second
+//! The state table's one row, the [`head`], names the current version of the kernel's state, and makes a second
 //! writer conflict. The [`log`] holds that state as a snapshot and the changes since. A [`job`] runs
 //! the kernel, which is cached by version and replayed from the log on a miss, so that no rollback or
 //! other connection can see the wrong one. [`statements`] writes all the SQL, [`functions`] are what
@@ -14,6 +14,8 @@
 
 mod definition;
 mod functions;
+mod guards;
+mod head;
 mod job;
 mod log;
 mod pragmas;

@@ -4,7 +4,7 @@ use transom::sql::{self, quote_text};
 use transom::{Error, Result};
 
 use super::definition::Definition;
-use super::functions::COUNTERS;
+use super::head::COUNTERS;
 use super::job::Cache;
 use super::statements::Statements;
 use crate::call;

@@ -1,4 +1,4 @@
-//! Calls inside a call's input.
+//! Looks inside an input query, for a host that only has its text.
 
 use super::syntax::{Kind, Token, lex, print};
 use super::{Input, function};
@@ -18,7 +18,57 @@ impl Input {
         }
         Ok(())
     }
+
+    /// If the input is `(SELECT * FROM source [WHERE condition])`, over one table, file or table
+    /// function, that source and condition.
+    ///
+    /// # Errors
+    /// As [`wrap_calls`](Self::wrap_calls).
+    pub fn as_filtered_source(&self) -> Result<Option<(String, Option<String>)>> {
+        let Self::Query(query) = self else { return Ok(None) };
+        let tokens = lex("input", query)?;
+        let rest = match tokens.first().and_then(|group| group.inside('(')) {
+            Some([select, star, from, rest @ ..])
+                if select.is("select") && star.is("*") && from.is("from") =>
+            {
+                rest
+            }
+            Some([from, rest @ ..]) if from.is("from") => rest,
+            _ => return Ok(None),
+        };
+        let mut parts = rest.splitn(2, |token| token.is("where"));
+        let (source, condition) = (parts.next().unwrap_or_default(), parts.next());
+        let is_source = match source {
+            [Token { kind: Kind::Text(_), .. }] => true,
+            [name, group] => name.identifier().is_some() && group.inside('(').is_some(),
+            _ => source
+                .split(|token| token.is("."))
+                .all(|part| matches!(part, [name] if name.identifier().is_some())),
+        };
+        let has_more =
+            condition.unwrap_or_default().iter().any(|token| token.is_any(LATER_CLAUSES));
+        Ok((is_source && !has_more).then(|| (print(source), condition.map(print))))
+    }
 }
+
+/// What can follow a `WHERE` clause.
+const LATER_CLAUSES: &[&str] = &[
+    "select",
+    "group",
+    "having",
+    "window",
+    "qualify",
+    "using",
+    "tablesample",
+    "order",
+    "limit",
+    "offset",
+    "fetch",
+    "for",
+    "union",
+    "except",
+    "intersect",
+];
 
 fn wrap(tokens: &mut [Token], outer: &str, inner: &str) {
     let mut in_from = false;

@@ -1,0 +1,46 @@
+"""Databases written by earlier releases must keep working.
+
+format-1.db.gz was written once and is never regenerated. It has the table `t`, filled by several inserts, and
+streams on it of every window kind, with a filter, collated keys, updates, the row form and a stream on a stream.
+"""
+
+import gzip
+from pathlib import Path
+
+import duckdb
+import pytest
+from duck import assert_same, bounded, connect, one, trades
+
+
+@pytest.fixture
+def old(path):
+    path.write_bytes(gzip.decompress(Path(__file__).with_name("format-1.db.gz").read_bytes()))
+    with connect(path) as con:
+        yield con
+
+
+def assert_all_current(con):
+    streams = con.execute("SELECT name, definition FROM streams() WHERE attached").fetchall()
+    assert len(streams) == 8
+    for name, call in streams:
+        assert_same(con, f"FROM {name}", bounded(call))
+
+
+def test_streams_carry_on(old):
+    assert_all_current(old)
+    assert one(old, "SELECT count(*) FROM bars_open") > 0
+    old.execute(f"INSERT INTO t {trades(600, 3000)}")
+    assert_all_current(old)
+
+
+def test_streams_can_be_resumed(old):
+    old.execute(f"CREATE OR REPLACE TABLE t AS FROM t; INSERT INTO t {trades(600, 3000)}")
+    for (name,) in old.execute("SELECT name FROM streams() WHERE NOT attached").fetchall():
+        old.execute(f"PRAGMA resume_stream('{name}')")
+    assert_all_current(old)
+
+
+def test_a_later_format_is_refused(con):
+    con.execute("""CREATE SCHEMA __transom; CREATE TYPE __transom.streams AS ENUM ('{"format": 2}')""")
+    with pytest.raises(duckdb.InvalidInputException, match="format 2"):
+        con.execute("FROM streams()")
