@@ -13,7 +13,7 @@ WITHOUT_DATAFUSION := --locked --workspace --exclude transom-shell --exclude tra
 export TRANSOM_EXTENSION ?= $(abspath $(EXTENSION))
 export TRANSOM_SHELL ?= $(abspath target/release/transom)
 
-.PHONY: demo duckdb extension shell test snapshots lint bench bench-peers bench-kernels bench-live
+.PHONY: demo duckdb extension shell test snapshots lint bench bench-peers bench-kernels bench-live bench-streams
 
 # Runs windows over the example data in DuckDB.
 demo: extension $(VENV)/cli.installed
@@ -50,7 +50,7 @@ lint: $(VENV)/dev.installed
 	cargo clippy $(WITH_DATAFUSION) --all-targets -- -D warnings
 
 # Runs every benchmark, or with options only the comparison with the peers: see `make bench BENCH=--help`.
-bench: bench-peers $(if $(BENCH),,bench-kernels bench-live)
+bench: bench-peers $(if $(BENCH),,bench-kernels bench-live bench-streams)
 
 bench-peers: extension shell $(VENV)/bench.installed
 	$(VENV)/bin/python -m benches.compare $(BENCH)
@@ -62,6 +62,10 @@ bench-kernels:
 # Runs Nexmark on unbounded input in DataFusion, and measures the delay on a slow feed.
 bench-live:
 	cargo bench --locked -p transom-shell -p transom-datafusion --bench live
+
+# Times streams in DuckDB, and follows their memory and file size.
+bench-streams: extension $(VENV)/bench.installed
+	$(VENV)/bin/python -m benches.streams
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -47,7 +47,7 @@ def expected(source, condition="true"):
         "'part*.parquet'",
         "(FROM t ORDER BY i DESC)",
         "(FROM t WHERE i % 3 = 0 OR k = 1)",
-"(SELECT * FROM 't.parquet' WHERE i % 3 = 0 ORDER BY -i)",
+        "(SELECT * FROM 't.parquet' WHERE i % 3 = 0 ORDER BY -i)",
         "(FROM t WHERE i > 200000 UNION ALL FROM t WHERE i <= 200000)",
     ],
 )
@@ -66,7 +66,10 @@ def test_uncommitted_rows_come_last(con):
     con.execute("ROLLBACK")
 
 
-@pytest.mark.parametrize("source", ["t", "t.parquet", "part*.parquet", "(SELECT * FROM t WHERE k > 1)", "read_parquet('t.parquet')"])
+@pytest.mark.parametrize(
+    "source",
+    ["t", "t.parquet", "part*.parquet", "(SELECT * FROM t WHERE k > 1)", "read_parquet('t.parquet')"],
+)
 def test_tables_and_parquet_need_no_serial_numbering(con, source):
     plan = con.execute("EXPLAIN " + ends(source, "filter => 'i % 7 > 2',")).fetchone()[1]
     assert "Window" not in plan + con.execute("EXPLAIN " + ends(source)).fetchone()[1]

@@ -159,6 +159,40 @@ def test_attached_under_another_name(con, path):
         assert_continues(con, first)
 
 
+def test_input_of_another_database(con):
+    con.execute(
+        f"ATTACH ':memory:' AS other; CREATE TABLE other.t AS {trades(0, 9)}; CREATE TABLE t AS FROM other.t"
+    )
+    with pytest.raises(duckdb.BinderException, match="different catalog"):
+        create_stream(con, "bars", BARS.replace("'t'", "'other.main.t'"))
+    create_stream(con, "bars", BARS.replace("'t'", "'memory.main.t'"))
+    assert_continues(con, 9)
+
+
+def test_creation_is_part_of_the_transaction(con):
+    con.execute("BEGIN")
+    start(con)
+    assert_continues(con, 500)
+    con.execute("ROLLBACK")
+    assert one(con, "SELECT count(*) FROM streams()") == 0
+    start(con)
+    assert_continues(con, 500)
+
+
+def test_inserts_that_would_bypass_the_stream_fail(path):
+    with connect(path) as con:
+        con.execute("CREATE TABLE t (ts TIMESTAMP, sym VARCHAR, price DOUBLE, volume BIGINT PRIMARY KEY)")
+        create_stream(con, "bars", BARS)
+        for statement in [
+            f"INSERT OR REPLACE INTO t {trades(0, 500)}",
+            f"MERGE INTO t USING ({trades(0, 500)}) USING (volume) WHEN NOT MATCHED THEN INSERT",
+        ]:
+            with pytest.raises(duckdb.NotImplementedException):
+                con.execute(statement)
+    with duckdb.connect(path) as without_extension, pytest.raises(duckdb.CatalogException, match="transom"):
+        without_extension.execute(f"INSERT INTO t {trades(0, 500)}")
+
+
 def test_read_only(path):
     with connect(path) as con:
         start(con)

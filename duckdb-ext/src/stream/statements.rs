@@ -74,7 +74,8 @@ impl<'a> Statements<'a> {
             format!("CREATE VIEW {} AS {open}", self.view("open")),
         ];
         statements.extend(self.latest());
-        statements.extend(self.triggers());
+        // By the name as it was given, so that DuckDB refuses a table of another database.
+        statements.extend(self.triggers(&self.call.input.sql()));
         statements.push(self.update(input, "'attach', NULL", "true"));
         statements.join(";\n")
     }
@@ -111,7 +112,7 @@ impl<'a> Statements<'a> {
             self.row(),
             self.require_columns()
         ));
-        statements.extend(self.triggers());
+        statements.extend(self.triggers(input));
         statements.push(self.update(&rows(&format!("> {seen}")), "'attach', NULL", "true"));
         statements.join(";\n")
     }
@@ -165,7 +166,7 @@ impl<'a> Statements<'a> {
         format!("transom_{:016x}_{role}", self.definition.id)
     }
 
-    fn triggers(&self) -> Vec<String> {
+    fn triggers(&self, on_input: &str) -> Vec<String> {
         let Self { input, output, late, state, log, .. } = self;
         let all_seen =
             self.require_all_seen(&format!("{input}, (FROM {state} WHERE head.count_in = 0)"));
@@ -190,11 +191,12 @@ impl<'a> Statements<'a> {
             format!("DELETE FROM {log} USING __transom_new WHERE seq < head.log_start"),
         ];
         let create = |((role, table), body)| {
+            let (event, table) =
+                if role == "input" { ("INSERT", on_input) } else { ("UPDATE", table) };
             format!(
-                "CREATE TRIGGER {} AFTER {} ON {table} REFERENCING NEW TABLE AS __transom_new \
+                "CREATE TRIGGER {} AFTER {event} ON {table} REFERENCING NEW TABLE AS __transom_new \
                  FOR EACH STATEMENT {body}",
-                self.trigger(role),
-                if role == "input" { "INSERT" } else { "UPDATE" }
+                self.trigger(role)
             )
         };
         self.roles().into_iter().zip(bodies).map(create).collect()
