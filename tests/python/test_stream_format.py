@@ -1,7 +1,7 @@
 """Databases written by earlier releases must keep working.
 
-format-1.db.gz was written once and is never regenerated. It has the table `t`, filled by several inserts, and
-streams on it of every window kind, with a filter, collated keys, updates, the row form and a stream on a stream.
+format-1.db.gz was written once and is never regenerated. It has the table `t`, filled by several inserts,
+and streams of every window kind, with a filter, collated keys, updates, the row form and a cascade.
 """
 
 import gzip

@@ -31,7 +31,7 @@ VALUES = [
     "{'a': n % 3, 'b c': [repeat('long', n)]}",
     "{'span': to_hours(n * 12)}",
     "MAP {n % 3: 'v' || n % 2}",
-    "CASE WHEN n % 2 = 0 THEN n::UNION(i INTEGER, s VARCHAR) ELSE ('s' || n)::UNION(i INTEGER, s VARCHAR) END",
+    "CASE WHEN n % 2 = 0 THEN n::UNION(i INT, s TEXT) ELSE ('s' || n)::UNION(i INT, s TEXT) END",
     "json_object('n', n)",
 ]
 
