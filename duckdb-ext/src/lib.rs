@@ -24,6 +24,11 @@ mod windows;
 
 use ffi::Extension;
 
+/// A chunk makes dozens of small allocations and large states fresh pages, and both cost far
+/// less here than in the system's allocator. No memory is freed across the FFI.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn register(extension: &Extension) -> transom::Result<()> {
     let pool = memory::Pool::default();
     macros::register(extension)?;

@@ -125,10 +125,12 @@ impl AggregateFunction for Windows {
 
 fn position(positions: &[i64]) -> Position<'_> {
     // Without an early exit the loop is vectorised.
-    let is_run =
-        positions.windows(2).fold(true, |run, pair| run & (pair[1].wrapping_sub(pair[0]) == 1));
+    let strays = positions
+        .iter()
+        .zip(positions.iter().skip(1))
+        .fold(0, |strays, (a, b)| strays | (b.wrapping_sub(*a) ^ 1));
     match positions.first() {
-        Some(&first) if is_run => Position::From(first),
+        Some(&first) if strays == 0 => Position::From(first),
         _ => Position::Each(positions),
     }
 }

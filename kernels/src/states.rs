@@ -75,24 +75,26 @@ impl States {
     }
 
     /// Adds each row to its group. With `any_outside`, some may have [`NO_GROUP`].
+    /// `follows` is [`Rows::follows`].
     pub(crate) fn update_each(
         &mut self,
         plan: &Layers,
         block: &Block,
         groups: &[u32],
         any_outside: bool,
+        follows: Option<u32>,
     ) -> Result<()> {
         if let Some(runs) = long_runs(plan, groups) {
-            return self.update(plan, block, Groups::Runs(&runs), None);
+            return self.update(plan, block, Groups::Runs(&runs), None, None);
         }
         let inside = any_outside.then(|| {
             BooleanBuffer::collect_bool(groups.len(), |row| groups[row] != NO_GROUP).into()
         });
-        self.update(plan, block, Groups::Each(groups), inside)
+        self.update(plan, block, Groups::Each(groups), inside, follows)
     }
 
     pub(crate) fn update_runs(&mut self, plan: &Layers, block: &Block, runs: &[Run]) -> Result<()> {
-        self.update(plan, block, Groups::Runs(runs), None)
+        self.update(plan, block, Groups::Runs(runs), None, None)
     }
 
     fn update(
@@ -101,6 +103,7 @@ impl States {
         block: &Block,
         groups: Groups<'_>,
         inside: Option<NullBuffer>,
+        follows: Option<u32>,
     ) -> Result<()> {
         let growth = Growth { groups: self.groups, reused: &self.reused };
         let scattered = matches!(groups, Groups::Each(groups) if are_scattered(groups));
@@ -117,6 +120,7 @@ impl States {
                 times: &block.times,
                 positions: &block.positions,
                 sorted: block.extent.ascending && block.positions_ascend,
+                follows,
                 groups,
                 scattered,
                 mask: mask.as_ref(),

@@ -74,11 +74,13 @@ pub(crate) use vectorised;
 
 /// Maps a slice into a new vector, in a loop that [`vectorised!`] can widen.
 #[inline(always)]
-pub(crate) fn map_slice<T: Copy, U: Copy + Default>(values: &[T], map: impl Fn(T) -> U) -> Vec<U> {
+pub(crate) fn map_slice<T: Copy, U: Copy>(values: &[T], map: impl Fn(T) -> U) -> Vec<U> {
     // `collect` would hide the loop in a function that is compiled for the baseline only.
-    let mut mapped = vec![U::default(); values.len()];
-    for (to, &from) in mapped.iter_mut().zip(values) {
-        *to = map(from);
+    let mut mapped = Vec::with_capacity(values.len());
+    for (to, &from) in mapped.spare_capacity_mut().iter_mut().zip(values) {
+        to.write(map(from));
     }
+    // SAFETY: the loop wrote that many. Zeroing them first would double the cost of a conversion.
+    unsafe { mapped.set_len(values.len()) };
     mapped
 }

@@ -86,6 +86,7 @@ struct Column<A: Aggregate> {
     states: Vec<A::State>,
     /// Which groups any row has reached. Until a row is left out all have, and this is `None`.
     reached: Option<Vec<bool>>,
+    has_left_out_rows: bool,
     heap_size: usize,
     changes_since_measured: usize,
 }
@@ -96,6 +97,7 @@ impl<A: Aggregate> Column<A> {
             aggregate,
             states: Vec::new(),
             reached: None,
+            has_left_out_rows: false,
             heap_size: 0,
             changes_since_measured: 0,
         }
@@ -181,7 +183,9 @@ impl<A: Aggregate> Accumulator for Column<A> {
         if let (Groups::Each(groups), true) = (rows.groups, rows.scattered) {
             prefetch(&self.states, groups);
         }
-        self.aggregate.update(rows, &mut self.states)?;
+        self.has_left_out_rows |= partial;
+        let follows = rows.follows.filter(|_| !self.has_left_out_rows);
+        self.aggregate.update(&Rows { follows, ..*rows }, &mut self.states)?;
         if let Some(reached) = &mut self.reached {
             mark_reached(rows, reached);
         }

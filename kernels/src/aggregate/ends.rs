@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
 use super::best::Contest;
-use super::{Accumulator, Aggregate, Family, Request, Rows, erase, pick};
+use super::{Accumulator, Aggregate, Family, Groups, Request, Rows, erase, pick};
 use crate::Result;
 use crate::value::{Codec, Purpose, Value, validity, with_value};
 
@@ -56,13 +56,32 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
         is_valid: impl Fn(usize) -> bool,
     ) {
         let (times, positions) = (rows.times, rows.column(rows.positions));
+        let place = |row: usize| (positions[row] as u64) << 1 | u64::from(is_valid(row));
+        let row_at = |row: usize| Row {
+            time: times[row],
+            place: place(row),
+            value: V::own(V::at(values, row)),
+        };
         let offer = |held: &mut Row<V>, row: usize| {
-            let (time, place) =
-                (times[row], || (positions[row] as u64) << 1 | u64::from(is_valid(row)));
-            if Self::replaces(held, time, place) {
-                *held = Row { time, place: place(), value: V::own(V::at(values, row)) };
+            if Self::replaces(held, times[row], || place(row)) {
+                *held = row_at(row);
             }
         };
+        if let (Some(mut new_group), Groups::Each(groups), None) =
+            (rows.follows, rows.groups, rows.mask)
+        {
+            if LATEST {
+                return rows.for_each(states, |held, row| *held = row_at(row));
+            }
+            // Older groups have their first rows.
+            let mut groups = groups.iter().enumerate();
+            while let Some(held) = states.get_mut(new_group as usize)
+                && let Some((row, _)) = groups.find(|group| *group.1 == new_group)
+            {
+                (*held, new_group) = (row_at(row), new_group + 1);
+            }
+            return;
+        }
         rows.reduce(states, offer, |held, run| match rows.sorted {
             true => offer(held, if LATEST { run.end - 1 } else { run.start }),
             false => run.for_each(|row| offer(held, row)),

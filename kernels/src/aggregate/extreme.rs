@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Accumulator, Aggregate, Family, Request, Rows, erase};
+use super::{Accumulator, Aggregate, Family, Groups, Request, Rows, erase};
 use crate::Result;
 use crate::tuning::vectorised;
 use crate::value::{Bytes, Codec, Domain, Purpose, Value, Word};
@@ -30,11 +30,7 @@ fn build<W: Word>(
     match (request.wanted.len(), greatest[0]) {
         (1, false) => erase(ExtremeWords::<W, Least<W>> { codec, greatest, state: PhantomData }),
         (1, true) => erase(ExtremeWords::<W, Greatest<W>> { codec, greatest, state: PhantomData }),
-        _ => erase(ExtremeWords::<W, (Least<W>, Greatest<W>)> {
-            codec,
-            greatest,
-            state: PhantomData,
-        }),
+        _ => erase(ExtremeWords::<W, Both<W>> { codec, greatest, state: PhantomData }),
     }
 }
 
@@ -67,19 +63,37 @@ impl<W: Word, const GREATEST: bool> Extremes<W> for Extreme<W, GREATEST> {
     }
 }
 
-impl<W: Word> Extremes<W> for (Least<W>, Greatest<W>) {
-    const NONE: Self = (Least::NONE, Greatest::NONE);
+/// The least word and the complement of the greatest, so that one vector minimum updates both.
+#[derive(Clone, Copy, Serialize, serde::Deserialize)]
+#[serde(from = "(W, W)", into = "(W, W)", bound = "")]
+struct Both<W: Word>([W; 2]);
+
+impl<W: Word> From<(W, W)> for Both<W> {
+    #[inline(always)]
+    fn from((least, greatest): (W, W)) -> Self {
+        Self([least, !greatest])
+    }
+}
+
+impl<W: Word> From<Both<W>> for (W, W) {
+    fn from(both: Both<W>) -> Self {
+        (both.get(false), both.get(true))
+    }
+}
+
+impl<W: Word> Extremes<W> for Both<W> {
+    const NONE: Self = Self([W::GREATEST; 2]);
 
     #[inline(always)]
     fn of(word: W) -> Self {
-        (Extreme(word), Extreme(word))
+        (word, word).into()
     }
     #[inline(always)]
     fn with(self, other: Self) -> Self {
-        (self.0.with(other.0), self.1.with(other.1))
+        Self([self.0[0].min(other.0[0]), self.0[1].min(other.0[1])])
     }
     fn get(self, greatest: bool) -> W {
-        if greatest { self.1.0 } else { self.0.0 }
+        if greatest { !self.0[1] } else { self.0[0] }
     }
 }
 
@@ -89,6 +103,13 @@ fn with_run<W: Word, E: Extremes<W>>(mut extremes: E, words: &[W]) -> E {
         extremes = extremes.with(E::of(word));
     }
     extremes
+}
+
+#[inline(always)]
+fn scatter<W: Word, E: Extremes<W>>(states: &mut [E], groups: &[u32], words: &[W]) {
+    for (&group, &word) in groups.iter().zip(words) {
+        states[group as usize] = states[group as usize].with(E::of(word));
+    }
 }
 
 struct ExtremeWords<W, E> {
@@ -112,11 +133,14 @@ impl<W: Word, E: Extremes<W>> Aggregate for ExtremeWords<W, E> {
     fn update(&self, rows: &Rows<'_>, states: &mut [E]) -> Result<()> {
         let words = W::column(&self.codec, &rows.args[0], rows.level)?;
         let words = rows.column(&words);
-        rows.reduce(
-            states,
-            |state, row| *state = state.with(E::of(words[row])),
-            |state, run| *state = vectorised!(rows.level, with_run(*state, &words[run])),
-        );
+        match (rows.groups, rows.mask) {
+            (Groups::Each(groups), None) => vectorised!(rows.level, scatter(states, groups, words)),
+            _ => rows.reduce(
+                states,
+                |state, row| *state = state.with(E::of(words[row])),
+                |state, run| *state = vectorised!(rows.level, with_run(*state, &words[run])),
+            ),
+        }
         Ok(())
     }
 

@@ -31,6 +31,9 @@ pub struct Rows<'a> {
     pub(crate) positions: &'a [i64],
     /// Whether times and positions both ascend.
     pub(crate) sorted: bool,
+    /// If they do, and go on from all earlier rows, none of which was left out: the first new
+    /// group. New groups are numbered in the order of their first rows.
+    pub(crate) follows: Option<u32>,
     pub(crate) groups: Groups<'a>,
     /// Whether the groups lie so far apart that their states are not in cache.
     pub(crate) scattered: bool,

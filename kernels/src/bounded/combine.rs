@@ -56,6 +56,8 @@ impl Combined {
         threads: usize,
     ) -> Result<Self> {
         let layers = &*plan.0;
+        let waiting = parts.iter_mut().filter(|part| part.is_regrouping()).collect();
+        parallel::map(waiting, threads, |part| part.finish(layers))?;
         let (earliest, latest) =
             parts.iter().map(|part| part.times).fold(None, wider).unwrap_or((0, 0));
         let groups: usize = parts.iter().map(Part::groups).sum();

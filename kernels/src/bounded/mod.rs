@@ -10,6 +10,7 @@ mod parallel;
 mod part;
 mod partition;
 mod reader;
+mod regroup;
 mod replay;
 mod sessions;
 mod slices;
@@ -149,7 +150,11 @@ impl Aggregator {
     /// Unless [`Plan::can_split`], or if `pieces` is 0.
     pub fn split_off(&mut self, pieces: usize) -> Result<Vec<Vec<u8>>> {
         let plan = Arc::clone(&self.plan.0);
-        split::split(&plan, &std::mem::replace(self.part()?, Part::new(&plan)), pieces)
+        let part = self.part()?;
+        part.finish(&plan)?;
+        let pieces = split::split(&plan, part, pieces)?;
+        *part = Part::new(&plan);
+        Ok(pieces)
     }
 
     /// Adds a piece from [`split_off`](Self::split_off).

@@ -1,5 +1,6 @@
 //! One thread's groups.
 
+use super::regroup::Regrouper;
 use super::sessions::SessionGroups;
 use super::slices::SliceGroups;
 use crate::Result;
@@ -73,7 +74,11 @@ pub(super) struct Part {
     capacity: usize,
     /// The least and greatest time of any row, in a window or not.
     pub(super) times: Option<(i64, i64)>,
+    /// No row has a greater time than this, nor a greater position.
+    greatest: (i64, i64),
     grouping: Grouping,
+    /// Once the input has proved to be shuffled.
+    regrouper: Option<Regrouper>,
     /// For one block: first each row's key, then its group.
     ids: Vec<u32>,
 }
@@ -93,7 +98,9 @@ impl Part {
             full_memory_size: 0,
             capacity: plan.tuning.partition_groups,
             times: None,
+            greatest: (i64::MIN, -1),
             grouping,
+            regrouper: None,
             ids: Vec::new(),
         }
     }
@@ -123,16 +130,50 @@ impl Part {
         ids: &mut [u32],
     ) -> Result<()> {
         self.make_room(plan, block.len())?;
-        let (keys, labels) = (self.keys.len(), &mut self.open.labels);
+        let (keys, first_new) = (self.keys.len(), self.open.labels.len() as u32);
         let any_outside = match &mut self.grouping {
-            Grouping::Slices(slices) => slices.assign(block, ids, keys, labels)?,
+            Grouping::Slices(slices) if slices.is_shuffled(plan, block) => {
+                self.regrouper = self.regrouper.take().or_else(|| Regrouper::new(plan));
+                if let Some(regrouper) = &mut self.regrouper {
+                    regrouper.push(block, ids)?;
+                    return self.take_regrouped(plan);
+                }
+                slices.assign_revisiting(block, ids, &mut self.open.labels)?
+            }
+            Grouping::Slices(slices) => slices.assign(block, ids, keys, &mut self.open.labels)?,
             Grouping::Sessions(sessions) => {
-                sessions.assign(&block.times, ids, keys, labels);
+                sessions.assign(&block.times, ids, keys, &mut self.open.labels);
                 false
             }
         };
-        self.note(block);
-        self.open.states.update_each(plan, block, ids, any_outside)
+        let follows = self.note(block).then_some(first_new);
+        self.open.states.update_each(plan, block, ids, any_outside, follows)
+    }
+
+    fn take_regrouped(&mut self, plan: &Layers) -> Result<()> {
+        while let Some(blocks) =
+            self.regrouper.as_mut().map(|rows| rows.next(plan)).transpose()?.flatten()
+        {
+            for (block, mut ids) in blocks {
+                let Grouping::Slices(slices) = &mut self.grouping else { continue };
+                self.open.states.check_room(block.len())?;
+                let any_outside =
+                    slices.assign_revisiting(&block, &mut ids, &mut self.open.labels)?;
+                self.note(&block);
+                self.open.states.update_each(plan, &block, &ids, any_outside, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_regrouping(&self) -> bool {
+        self.regrouper.is_some()
+    }
+
+    /// Folds the rows that are waiting to be regrouped.
+    pub(super) fn finish(&mut self, plan: &Layers) -> Result<()> {
+        self.regrouper.as_mut().map_or(Ok(()), Regrouper::finish)?;
+        self.take_regrouped(plan)
     }
 
     /// Starts a new segment if the open one is full, unless rows keep coming back to it.
@@ -167,9 +208,20 @@ impl Part {
         matches!(self.grouping, Grouping::Sessions(_))
     }
 
-    fn note(&mut self, block: &Block) {
+    /// Takes note of a block that is about to be folded. Returns whether its rows are in order,
+    /// and come after all that were.
+    fn note(&mut self, block: &Block) -> bool {
         self.open.states.extend_to(self.open.labels.len());
         self.times = wider(self.times, Some((block.extent.least, block.extent.greatest)));
+        let positions =
+            block.positions.first().zip(block.positions.last()).filter(|_| block.positions_ascend);
+        let (time, position) = self.greatest;
+        self.greatest = (
+            time.max(block.extent.greatest),
+            position.max(positions.map_or(i64::MAX, |ends| *ends.1)),
+        );
+        block.extent.ascending
+            && positions.is_some_and(|(&first, _)| (block.extent.least, first) > (time, position))
     }
 
     pub(super) fn groups(&self) -> usize {
@@ -189,7 +241,12 @@ impl Part {
             Grouping::Slices(slices) => slices.memory_size(),
             Grouping::Sessions(sessions) => sessions.memory_size(),
         };
-        self.keys.memory_size() + self.full_memory_size + self.open.memory_size() + grouping
+        let waiting = self.regrouper.as_ref().map_or(0, Regrouper::memory_size);
+        waiting
+            + self.keys.memory_size()
+            + self.full_memory_size
+            + self.open.memory_size()
+            + grouping
     }
 }
 

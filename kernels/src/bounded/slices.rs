@@ -13,6 +13,7 @@ use crate::Result;
 use crate::aggregate::Run;
 use crate::block::Block;
 use crate::grid::{Grid, Slice, SliceCache};
+use crate::plan::Layers;
 use crate::states::NO_GROUP;
 
 /// Neighbouring keys share an entry of the hash table, which keeps it small enough for the cache.
@@ -66,9 +67,27 @@ pub(super) struct SliceGroups {
     typical_slice: i64,
     frontier: Frontier,
     recent: Vec<Recent>,
-    /// The groups of rows that went back in time for their key.
-    older: HashMap<(i64, u32), [u32; PAGE_KEYS]>,
-    revisited: usize,
+    older: Revisited,
+}
+
+/// The groups of rows that went back in time for their key.
+#[derive(Default)]
+struct Revisited {
+    pages: HashMap<(i64, u32), [u32; PAGE_KEYS]>,
+    groups: usize,
+}
+
+impl Revisited {
+    #[inline(always)]
+    fn group(&mut self, from: i64, key: u32, labels: &mut Labels) -> u32 {
+        let page =
+            self.pages.entry((from, key / PAGE_KEYS as u32)).or_insert([NO_GROUP; PAGE_KEYS]);
+        let group = &mut page[key as usize % PAGE_KEYS];
+        if *group == NO_GROUP {
+            (*group, self.groups) = (labels.push(key, from), self.groups + 1);
+        }
+        *group
+    }
 }
 
 impl SliceGroups {
@@ -78,8 +97,7 @@ impl SliceGroups {
             typical_slice: grid.typical_slice().max(1),
             frontier: Frontier { from: i64::MIN, first_group: 0, groups: Vec::new() },
             recent: Vec::new(),
-            older: HashMap::new(),
-            revisited: 0,
+            older: Revisited::default(),
         }
     }
 
@@ -152,6 +170,30 @@ impl SliceGroups {
         Ok(any_outside)
     }
 
+    /// Whether rows go back in time for more groups than stay in cache, and this block's will too.
+    pub(super) fn is_shuffled(&self, plan: &Layers, block: &Block) -> bool {
+        let slices = block.extent.greatest.abs_diff(block.extent.least) / self.typical_slice as u64;
+        let descents = || block.times.windows(2).take(16).filter(|pair| pair[1] < pair[0]).count();
+        self.older.groups > plan.tuning.partition_groups && slices >= 4 && descents() >= 4
+    }
+
+    /// As [`assign`](Self::assign), for shuffled rows, to which the cheaper ways would only give
+    /// more groups.
+    pub(super) fn assign_revisiting(
+        &mut self,
+        block: &Block,
+        ids: &mut [u32],
+        labels: &mut Labels,
+    ) -> Result<bool> {
+        let mut any_outside = false;
+        for (id, &time) in ids.iter_mut().zip(&block.times) {
+            let slice = self.slices.get(time)?;
+            any_outside |= !slice.covered;
+            *id = if slice.covered { self.older.group(slice.from, *id, labels) } else { NO_GROUP };
+        }
+        Ok(any_outside)
+    }
+
     #[inline(always)]
     fn assign_slice(&mut self, slice: Slice, ids: &mut [u32], labels: &mut Labels) {
         if !slice.covered {
@@ -175,17 +217,7 @@ impl SliceGroups {
         if recent.from != from {
             recent.group = match from > recent.newest {
                 true => labels.push(key, from),
-                false => {
-                    let page = self
-                        .older
-                        .entry((from, key / PAGE_KEYS as u32))
-                        .or_insert([NO_GROUP; PAGE_KEYS]);
-                    let group = &mut page[key as usize % PAGE_KEYS];
-                    if *group == NO_GROUP {
-                        (*group, self.revisited) = (labels.push(key, from), self.revisited + 1);
-                    }
-                    *group
-                }
+                false => self.older.group(from, key, labels),
             };
             (recent.from, recent.newest) = (from, recent.newest.max(from));
         }
@@ -194,19 +226,19 @@ impl SliceGroups {
 
     /// How many groups rows have gone back in time for.
     pub(super) fn revisited(&self) -> usize {
-        self.revisited
+        self.older.groups
     }
 
     pub(super) fn forget_groups(&mut self) {
-        (self.frontier.first_group, self.revisited) = (0, 0);
+        self.frontier.first_group = 0;
         self.frontier.groups.clear();
         self.recent.clear();
-        self.older.clear();
+        self.older = Revisited::default();
     }
 
     pub(super) fn memory_size(&self) -> usize {
         size_of_val(&self.frontier.groups[..])
             + size_of_val(&self.recent[..])
-            + self.older.allocation_size()
+            + self.older.pages.allocation_size()
     }
 }

@@ -7,7 +7,7 @@ use arrow_buffer::NullBuffer;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::words::WordIds;
+use super::words::{Guessable, WordIds};
 use crate::value::INLINE_BYTES;
 
 /// An Arrow view. For a long string, bytes 8 to 15 hold its offset in the heap instead.
@@ -30,6 +30,13 @@ impl std::hash::Hash for Token {
     #[inline(always)]
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         state.write_u128(u128::from_le_bytes(self.0));
+    }
+}
+
+impl Guessable for Token {
+    #[inline(always)]
+    fn digest(self) -> u64 {
+        i128::from_le_bytes(self.0).digest()
     }
 }
 

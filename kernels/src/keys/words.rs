@@ -13,7 +13,7 @@ pub(super) const UNKNOWN: u32 = u32::MAX;
 /// Integers that span no more than this, or four times their number, are looked up by index.
 const DIRECT_SPAN: usize = 1 << 16;
 
-/// With this many slots per word, one row in sixteen to thirty is guessed wrong.
+/// With this many slots per word, about one row in twenty is guessed wrong.
 const GUESSES_PER_WORD: usize = 8;
 /// Guesses of more words than this would miss the cache as the table does.
 const MOST_GUESSED: usize = 1 << 18;
@@ -23,13 +23,33 @@ const MOST_GUESSED: usize = 1 << 18;
 pub(super) struct WordIds<W> {
     table: HashTable<(W, u32)>,
     values: Vec<W>,
-    /// By hash, the id of the first word that had it. Right for nearly every row, and a third of
+    /// By digest, the id of the first word that had it. Right for nearly every row, and a third of
     /// the cost of probing the table.
     guesses: Vec<u32>,
     hasher: RandomState,
 }
 
-impl<W: Copy + Eq + Hash> WordIds<W> {
+/// A value that [`WordIds`] can number.
+pub(super) trait Guessable: Copy + Eq + Hash {
+    /// Its bits in one word. This need only spread well: a bad guess costs one probe of the table.
+    fn digest(self) -> u64;
+}
+
+impl Guessable for i64 {
+    #[inline(always)]
+    fn digest(self) -> u64 {
+        self as u64 ^ (self as u64 >> 32)
+    }
+}
+
+impl Guessable for i128 {
+    #[inline(always)]
+    fn digest(self) -> u64 {
+        self as u64 ^ ((self >> 64) as u64).wrapping_mul(0xD6E8_FEB8_6659_FD93)
+    }
+}
+
+impl<W: Guessable> WordIds<W> {
     pub(super) fn len(&self) -> usize {
         self.values.len()
     }
@@ -40,39 +60,44 @@ impl<W: Copy + Eq + Hash> WordIds<W> {
 
     #[inline(always)]
     pub(super) fn id(&mut self, word: W) -> u32 {
-        let hash = self.hasher.hash_one(word);
-        self.guess(hash, word).unwrap_or_else(|| self.look_up(hash, word))
+        self.guess(word).unwrap_or_else(|| self.look_up(word))
     }
 
     #[inline(always)]
-    fn guess(&self, hash: u64, word: W) -> Option<u32> {
-        let id = *self.guesses.get(hash as usize & self.guesses.len().wrapping_sub(1))?;
+    fn slot(&self, word: W) -> usize {
+        word.digest()
+            .wrapping_mul(0x9E37_79B9_7F4A_7C15)
+            .wrapping_shr(self.guesses.len().leading_zeros() + 1) as usize
+    }
+
+    #[inline(always)]
+    fn guess(&self, word: W) -> Option<u32> {
+        let id = *self.guesses.get(self.slot(word))?;
         (self.values.get(id as usize) == Some(&word)).then_some(id)
     }
 
-    /// Sets the ids that the first look finds, and returns the other rows. With no call in it, the
-    /// loop keeps many look-ups in flight.
+    /// Sets the ids that the first look finds, and returns the other rows. Nothing in the loop
+    /// waits for a miss, so many look-ups are in flight at once.
+    #[inline(never)]
     pub(super) fn guess_all<T: Copy>(
         &self,
         words: &[T],
         word_of: impl Fn(T) -> W,
         ids: &mut [u32],
     ) -> Vec<usize> {
-        let mut missed = vec![0; words.len()];
-        let mut count = 0;
+        let mut missed = Vec::with_capacity(words.len() / 8);
         for (row, (id, &word)) in ids.iter_mut().zip(words).enumerate() {
-            let word = word_of(word);
-            match self.guess(self.hasher.hash_one(word), word) {
+            match self.guess(word_of(word)) {
                 Some(known) => *id = known,
-                None => (missed[count], count) = (row, count + 1),
+                None => missed.push(row),
             }
         }
-        missed.truncate(count);
         missed
     }
 
     #[inline(never)]
-    fn look_up(&mut self, hash: u64, word: W) -> u32 {
+    fn look_up(&mut self, word: W) -> u32 {
+        let hash = self.hasher.hash_one(word);
         let id = self
             .table
             .find(hash, |entry| entry.0 == word)
@@ -89,11 +114,8 @@ impl<W: Copy + Eq + Hash> WordIds<W> {
         if self.guesses.len() != wanted {
             self.guesses = vec![UNKNOWN; wanted];
         }
-        if let Some(guess) = self
-            .guesses
-            .get_mut(hash as usize & wanted.wrapping_sub(1))
-            .filter(|guess| **guess == UNKNOWN)
-        {
+        let slot = self.slot(word);
+        if let Some(guess) = self.guesses.get_mut(slot).filter(|guess| **guess == UNKNOWN) {
             *guess = id;
         }
         id

@@ -122,7 +122,7 @@ impl Ledger {
                 None => {}
             }
         }
-        self.states.update_each(plan, rows, groups, any_outside)
+        self.states.update_each(plan, rows, groups, any_outside, None)
     }
 
     #[inline]

@@ -37,6 +37,16 @@ pub(super) fn is_raw(data_type: &DataType) -> bool {
     matches!(data_type, Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView)
 }
 
+/// By length, the bits of a view that hold a short string.
+const TEXT_MASKS: [u128; INLINE_BYTES + 1] = {
+    let (mut masks, mut length) = ([0; INLINE_BYTES + 1], 0);
+    while length <= INLINE_BYTES {
+        masks[length] = ((1 << (8 * length)) - 1) << 32;
+        length += 1;
+    }
+    masks
+};
+
 /// Views of strings with 32-bit offsets. Arrow's cast copies each short string by its length;
 /// masking one 16-byte load has no branch to miss.
 fn views_of(binary: &BinaryArray) -> BinaryViewArray {
@@ -44,11 +54,12 @@ fn views_of(binary: &BinaryArray) -> BinaryViewArray {
     let views: ScalarBuffer<u128> = (binary.value_offsets().windows(2))
         .map(|ends| {
             let (start, length) = (ends[0] as usize, (ends[1] - ends[0]) as usize);
-            match data[start..].first_chunk::<16>() {
-                Some(&chunk) if length <= INLINE_BYTES => {
-                    let text = u128::from_le_bytes(chunk) & ((1 << (8 * length)) - 1);
-                    text << 32 | length as u128
-                }
+            // The four bytes before the string give way to its length.
+            match (
+                data.get(start.wrapping_sub(4)..).and_then(<[u8]>::first_chunk),
+                TEXT_MASKS.get(length),
+            ) {
+                (Some(&chunk), Some(mask)) => u128::from_le_bytes(chunk) & mask | length as u128,
                 _ => make_view(&data[start..start + length], 0, start as u32),
             }
         })

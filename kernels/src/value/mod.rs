@@ -119,7 +119,10 @@ pub(crate) trait Value:
 
 /// A value of fixed width.
 pub(crate) trait Word:
-    Copy + ArrowNativeType + for<'a> Value<Ref<'a> = Self, Column = ScalarBuffer<Self>>
+    Copy
+    + ArrowNativeType
+    + std::ops::Not<Output = Self>
+    + for<'a> Value<Ref<'a> = Self, Column = ScalarBuffer<Self>>
 {
     const LEAST: Self;
     const GREATEST: Self;
