@@ -164,11 +164,12 @@ fn counted_rows(task: &Task, block: &Block, args: &[ArrayRef]) -> Option<NullBuf
     counted.filter(|counted| counted.null_count() > 0)
 }
 
-/// Whether most of a sample of rows are further from the row before than the caches reach.
+/// Whether many of a sample of rows are far from the row before, so that the states are hardly all
+/// in the nearest caches.
 fn are_scattered(groups: &[u32]) -> bool {
     const SAMPLE: usize = 16;
-    let far = groups.windows(2).take(SAMPLE).filter(|pair| pair[0].abs_diff(pair[1]) > 1 << 15);
-    far.count() > SAMPLE / 2
+    let far = groups.windows(2).take(SAMPLE).filter(|pair| pair[0].abs_diff(pair[1]) > 1 << 12);
+    far.count() >= SAMPLE / 4
 }
 
 /// The runs of one group, if they are long enough to reduce in lanes.

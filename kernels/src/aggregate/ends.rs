@@ -37,6 +37,30 @@ struct Row<V> {
     value: V,
 }
 
+/// A block's rows.
+struct Offered<'a, V: Value, F> {
+    times: &'a [i64],
+    positions: &'a [i64],
+    values: &'a V::Column,
+    is_valid: F,
+}
+
+impl<V: Value, F: Fn(usize) -> bool> Offered<'_, V, F> {
+    #[inline(always)]
+    fn place(&self, row: usize) -> u64 {
+        (self.positions[row] as u64) << 1 | u64::from((self.is_valid)(row))
+    }
+
+    #[inline(always)]
+    fn row(&self, row: usize) -> Row<V> {
+        Row {
+            time: self.times[row],
+            place: self.place(row),
+            value: V::own(V::at(self.values, row)),
+        }
+    }
+}
+
 struct End<V, const LATEST: bool, const SKIPS_NULLS: bool>(Codec, PhantomData<V>);
 
 impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS_NULLS> {
@@ -49,43 +73,52 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
     }
 
     #[inline(always)]
+    fn offer(held: &mut Row<V>, offered: &Offered<'_, V, impl Fn(usize) -> bool>, row: usize) {
+        if Self::replaces(held, offered.times[row], || offered.place(row)) {
+            *held = offered.row(row);
+        }
+    }
+
+    #[inline(always)]
     fn take(
         rows: &Rows<'_>,
         states: &mut [Row<V>],
         values: &V::Column,
         is_valid: impl Fn(usize) -> bool,
     ) {
-        let (times, positions) = (rows.times, rows.column(rows.positions));
-        let place = |row: usize| (positions[row] as u64) << 1 | u64::from(is_valid(row));
-        let row_at = |row: usize| Row {
-            time: times[row],
-            place: place(row),
-            value: V::own(V::at(values, row)),
+        let offered = &Offered::<V, _> {
+            times: rows.times,
+            positions: rows.column(rows.positions),
+            values,
+            is_valid,
         };
-        let offer = |held: &mut Row<V>, row: usize| {
-            if Self::replaces(held, times[row], || place(row)) {
-                *held = row_at(row);
-            }
-        };
-        if let (Some(mut new_group), Groups::Each(groups), None) =
-            (rows.follows, rows.groups, rows.mask)
-        {
-            if LATEST {
-                return rows.for_each(states, |held, row| *held = row_at(row));
+        match (rows.follows, rows.groups, rows.mask) {
+            (Some(_), Groups::Each(groups), None) if LATEST => {
+                for (row, &group) in rows.column(groups).iter().enumerate() {
+                    states[group as usize] = offered.row(row);
+                }
             }
             // Older groups have their first rows.
-            let mut groups = groups.iter().enumerate();
-            while let Some(held) = states.get_mut(new_group as usize)
-                && let Some((row, _)) = groups.find(|group| *group.1 == new_group)
-            {
-                (*held, new_group) = (row_at(row), new_group + 1);
+            (Some(mut new_group), Groups::Each(groups), None) => {
+                let mut groups = groups.iter().enumerate();
+                while let Some(held) = states.get_mut(new_group as usize)
+                    && let Some((row, _)) = groups.find(|group| *group.1 == new_group)
+                {
+                    (*held, new_group) = (offered.row(row), new_group + 1);
+                }
             }
-            return;
+            _ => rows.reduce(
+                states,
+                #[inline(always)]
+                |held, row| Self::offer(held, offered, row),
+                |held, run| match rows.sorted {
+                    true => {
+                        Self::offer(held, offered, if LATEST { run.end - 1 } else { run.start })
+                    }
+                    false => run.for_each(|row| Self::offer(held, offered, row)),
+                },
+            ),
         }
-        rows.reduce(states, offer, |held, run| match rows.sorted {
-            true => offer(held, if LATEST { run.end - 1 } else { run.start }),
-            false => run.for_each(|row| offer(held, row)),
-        });
     }
 }
 

@@ -12,6 +12,7 @@ mod partition;
 mod reader;
 mod regroup;
 mod replay;
+mod revisited;
 mod sessions;
 mod slices;
 mod split;
@@ -43,7 +44,7 @@ pub struct Aggregator {
 }
 
 enum Work {
-    Folding(Part),
+    Folding(Box<Part>),
     /// Count windows, whose rows cannot be numbered until all are known.
     Holding(Held),
     Replaying(Replay),
@@ -55,7 +56,7 @@ impl Aggregator {
         let work = match &plan.0.geometry {
             _ if plan.0.query.event_time.has_clock() => Work::Replaying(Replay::default()),
             Geometry::Count(_) => Work::Holding(Held::default()),
-            _ => Work::Folding(Part::new(&plan.0)),
+            _ => Work::Folding(Box::new(Part::new(&plan.0))),
         };
         Self { plan: plan.clone(), work, next_position: 0 }
     }
@@ -125,7 +126,7 @@ impl Aggregator {
         let (mut parts, mut held, mut replay) = (Vec::new(), Held::default(), Replay::default());
         for aggregator in aggregators {
             match aggregator.work {
-                Work::Folding(part) => parts.push(part),
+                Work::Folding(part) => parts.push(*part),
                 Work::Holding(more) => held.append(more),
                 Work::Replaying(more) => replay.append(more)?,
             }

@@ -46,7 +46,7 @@ impl Labels {
 }
 
 enum Grouping {
-    Slices(SliceGroups),
+    Slices(Box<SliceGroups>),
     Sessions(SessionGroups),
 }
 
@@ -86,8 +86,8 @@ pub(super) struct Part {
 impl Part {
     pub(super) fn new(plan: &Layers) -> Self {
         let grouping = match &plan.geometry {
-            Geometry::Grid { grid, .. } => Grouping::Slices(SliceGroups::new(grid)),
-            Geometry::Count(counts) => Grouping::Slices(SliceGroups::new(&counts.grid)),
+            Geometry::Grid { grid, .. } => Grouping::Slices(Box::new(SliceGroups::new(grid))),
+            Geometry::Count(counts) => Grouping::Slices(Box::new(SliceGroups::new(&counts.grid))),
             Geometry::Session(sessions) => Grouping::Sessions(SessionGroups::new(*sessions)),
         };
         Self {
@@ -138,7 +138,7 @@ impl Part {
                     regrouper.push(block, ids)?;
                     return self.take_regrouped(plan);
                 }
-                slices.assign_revisiting(block, ids, &mut self.open.labels)?
+                slices.assign_revisiting(block, ids, keys, &mut self.open.labels)?
             }
             Grouping::Slices(slices) => slices.assign(block, ids, keys, &mut self.open.labels)?,
             Grouping::Sessions(sessions) => {
@@ -157,8 +157,12 @@ impl Part {
             for (block, mut ids) in blocks {
                 let Grouping::Slices(slices) = &mut self.grouping else { continue };
                 self.open.states.check_room(block.len())?;
-                let any_outside =
-                    slices.assign_revisiting(&block, &mut ids, &mut self.open.labels)?;
+                let any_outside = slices.assign_revisiting(
+                    &block,
+                    &mut ids,
+                    self.keys.len(),
+                    &mut self.open.labels,
+                )?;
                 self.note(&block);
                 self.open.states.update_each(plan, &block, &ids, any_outside, None)?;
             }

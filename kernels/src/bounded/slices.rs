@@ -6,18 +6,14 @@
 
 use std::ops::Range;
 
-use hashbrown::HashMap;
-
 use super::part::Labels;
+use super::revisited::Revisited;
 use crate::Result;
 use crate::aggregate::Run;
 use crate::block::Block;
 use crate::grid::{Grid, Slice, SliceCache};
 use crate::plan::Layers;
 use crate::states::NO_GROUP;
-
-/// Neighbouring keys share an entry of the hash table, which keeps it small enough for the cache.
-const PAGE_KEYS: usize = 12;
 
 /// The newest slice of all, where ordered input spends all its time.
 struct Frontier {
@@ -68,26 +64,6 @@ pub(super) struct SliceGroups {
     frontier: Frontier,
     recent: Vec<Recent>,
     older: Revisited,
-}
-
-/// The groups of rows that went back in time for their key.
-#[derive(Default)]
-struct Revisited {
-    pages: HashMap<(i64, u32), [u32; PAGE_KEYS]>,
-    groups: usize,
-}
-
-impl Revisited {
-    #[inline(always)]
-    fn group(&mut self, from: i64, key: u32, labels: &mut Labels) -> u32 {
-        let page =
-            self.pages.entry((from, key / PAGE_KEYS as u32)).or_insert([NO_GROUP; PAGE_KEYS]);
-        let group = &mut page[key as usize % PAGE_KEYS];
-        if *group == NO_GROUP {
-            (*group, self.groups) = (labels.push(key, from), self.groups + 1);
-        }
-        *group
-    }
 }
 
 impl SliceGroups {
@@ -174,7 +150,7 @@ impl SliceGroups {
     pub(super) fn is_shuffled(&self, plan: &Layers, block: &Block) -> bool {
         let slices = block.extent.greatest.abs_diff(block.extent.least) / self.typical_slice as u64;
         let descents = || block.times.windows(2).take(16).filter(|pair| pair[1] < pair[0]).count();
-        self.older.groups > plan.tuning.partition_groups && slices >= 4 && descents() >= 4
+        self.older.groups > plan.tuning.partition_groups / 2 && slices >= 4 && descents() >= 4
     }
 
     /// As [`assign`](Self::assign), for shuffled rows, to which the cheaper ways would only give
@@ -183,13 +159,18 @@ impl SliceGroups {
         &mut self,
         block: &Block,
         ids: &mut [u32],
+        keys: usize,
         labels: &mut Labels,
     ) -> Result<bool> {
         let mut any_outside = false;
         for (id, &time) in ids.iter_mut().zip(&block.times) {
             let slice = self.slices.get(time)?;
             any_outside |= !slice.covered;
-            *id = if slice.covered { self.older.group(slice.from, *id, labels) } else { NO_GROUP };
+            *id = if slice.covered {
+                self.older.group(slice.from, *id, keys, labels)
+            } else {
+                NO_GROUP
+            };
         }
         Ok(any_outside)
     }
@@ -217,7 +198,7 @@ impl SliceGroups {
         if recent.from != from {
             recent.group = match from > recent.newest {
                 true => labels.push(key, from),
-                false => self.older.group(from, key, labels),
+                false => self.older.group(from, key, self.frontier.groups.len(), labels),
             };
             (recent.from, recent.newest) = (from, recent.newest.max(from));
         }
@@ -239,6 +220,6 @@ impl SliceGroups {
     pub(super) fn memory_size(&self) -> usize {
         size_of_val(&self.frontier.groups[..])
             + size_of_val(&self.recent[..])
-            + self.older.pages.allocation_size()
+            + self.older.memory_size()
     }
 }

@@ -16,7 +16,7 @@ const DIRECT_SPAN: usize = 1 << 16;
 /// With this many slots per word, about one row in twenty is guessed wrong.
 const GUESSES_PER_WORD: usize = 8;
 /// Guesses of more words than this would miss the cache as the table does.
-const MOST_GUESSED: usize = 1 << 18;
+const MOST_GUESSED: usize = 1 << 14;
 
 /// Gives each distinct word the next id.
 #[derive(Default)]

@@ -1,0 +1,62 @@
+//! The groups of rows that went back in time for their key.
+
+use hashbrown::HashMap;
+
+use super::part::Labels;
+use crate::states::NO_GROUP;
+
+/// Slots by key that slices may have, whatever their groups.
+const FREE_SLOTS: usize = 1 << 20;
+/// Further slots that each group pays for. They then take a quarter of what it does.
+const SLOTS_PER_GROUP: usize = 6;
+
+/// A slice has a slot for each key for as long as groups fill enough of them, since those stay in
+/// cache. The other groups are hashed.
+#[derive(Default)]
+pub(super) struct Revisited {
+    /// Where each slice's slots start, and how many it has.
+    slices: HashMap<i64, (u32, u32)>,
+    slots: Vec<u32>,
+    hashed: HashMap<(i64, u32), u32>,
+    pub(super) groups: usize,
+}
+
+impl Revisited {
+    /// The group of a key, one of `keys`, in the slice that starts at `from`.
+    #[inline(always)]
+    pub(super) fn group(&mut self, from: i64, key: u32, keys: usize, labels: &mut Labels) -> u32 {
+        let group = match self.slices.get(&from) {
+            Some(&(start, count)) if key < count => &mut self.slots[(start + key) as usize],
+            _ => return self.without_slot(from, key, keys, labels),
+        };
+        if *group == NO_GROUP {
+            (*group, self.groups) = (labels.push(key, from), self.groups + 1);
+        }
+        *group
+    }
+
+    #[inline(never)]
+    fn without_slot(&mut self, from: i64, key: u32, keys: usize, labels: &mut Labels) -> u32 {
+        if let Some(&group) = self.hashed.get(&(from, key)) {
+            return group;
+        }
+        let (group, start) = (labels.push(key, from), self.slots.len());
+        self.groups += 1;
+        // Keys may still be turning up, so leave them room.
+        let count = keys + keys / 4;
+        if start + count <= (FREE_SLOTS + SLOTS_PER_GROUP * self.groups).min(u32::MAX as usize) {
+            if let Some((old, count)) = self.slices.insert(from, (start as u32, count as u32)) {
+                self.slots.extend_from_within(old as usize..(old + count) as usize);
+            }
+            self.slots.resize(start + count, NO_GROUP);
+            self.slots[start + key as usize] = group;
+        } else {
+            self.hashed.insert((from, key), group);
+        }
+        group
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.slices.allocation_size() + size_of_val(&self.slots[..]) + self.hashed.allocation_size()
+    }
+}
