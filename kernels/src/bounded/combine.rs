@@ -32,7 +32,8 @@ pub(super) struct Combined {
     /// With its origin, if that came from the rows.
     pub(super) grid: Option<Grid>,
     pub(super) parts: Vec<Dealt>,
-    pub(super) groups: usize,
+    /// Whether there is one key, without rows, to be filled.
+    pub(super) has_empty_key: bool,
     pub(super) partitions: usize,
     /// The key columns, by id.
     pub(super) keys: Vec<ArrayRef>,
@@ -61,6 +62,7 @@ impl Combined {
         let (earliest, latest) =
             parts.iter().map(|part| part.times).fold(None, wider).unwrap_or((0, 0));
         let groups: usize = parts.iter().map(Part::groups).sum();
+        let has_empty_key = groups == 0 && parts.iter().all(|part| part.has_the_only_key);
         let threads = parallel::threads_for(groups, threads);
         let unaligned = layers.geometry.grid().filter(|grid| grid.needs_origin() && groups > 0);
         let aligned = unaligned.map(|grid| grid.aligned(earliest)).transpose()?;
@@ -89,7 +91,7 @@ impl Combined {
             plan,
             grid,
             parts,
-            groups,
+            has_empty_key,
             partitions,
             row_counts,
             latest,

@@ -49,8 +49,7 @@ impl Reader {
     pub(super) fn new(combined: Arc<Combined>, index: usize) -> Self {
         let partition = Partition::new(&combined, index);
         let listed_before = listed_before(&combined, &partition);
-        // Without key columns the one key exists, and is filled, even if it has no rows.
-        let key = (combined.keys.is_empty() && combined.groups == 0).then_some(0);
+        let key = combined.has_empty_key.then_some(0);
         Self {
             combined,
             partition,

@@ -27,7 +27,11 @@ pub(super) fn split(plan: &Layers, part: &Part, pieces: usize) -> Result<Vec<Vec
             % pieces as u64) as u32
     };
     let mut written: Vec<Piece> = (0..pieces).map(|_| Piece::default()).collect();
-    written.iter_mut().try_for_each(|piece| stored::write(&part.times, &mut piece.bytes))?;
+    for (index, piece) in written.iter_mut().enumerate() {
+        let has_the_only_key =
+            part.has_the_only_key && hashes.len() == 1 && piece_of((&0, &0)) as usize == index;
+        stored::write(&(part.times, has_the_only_key), &mut piece.bytes)?;
+    }
     for segment in part.segments() {
         let buckets: Vec<u32> =
             segment.labels.keys.iter().zip(&segment.labels.from).map(piece_of).collect();
@@ -39,7 +43,7 @@ pub(super) fn split(plan: &Layers, part: &Part, pieces: usize) -> Result<Vec<Vec
     Ok(written.into_iter().map(|piece| piece.bytes).collect())
 }
 
-/// The times of all rows, then for each segment its groups' labels and their states. A key is
+/// The times of all rows, [`Part::has_the_only_key`], then for each segment its groups' labels and their states. A key is
 /// written where it first appears, and by its number after that.
 #[derive(Default)]
 struct Piece {
@@ -68,7 +72,9 @@ impl Piece {
 }
 
 pub(super) fn absorb(part: &mut Part, mut bytes: &[u8]) -> Result<()> {
-    part.times = wider(part.times, stored::read(&mut bytes)?);
+    let (times, has_the_only_key): (_, bool) = stored::read(&mut bytes)?;
+    part.times = wider(part.times, times);
+    part.has_the_only_key &= has_the_only_key;
     let mut keys = Vec::new();
     while !bytes.is_empty() {
         let count: usize = stored::read(&mut bytes)?;

@@ -60,7 +60,7 @@ impl FillRule {
     /// The rule and the output type of metric `index`, given the types of all the aggregates.
     pub(super) fn new(query: &Query, index: usize, types: &[DataType]) -> Result<(Self, DataType)> {
         let (metric, data_type) = (&query.metrics[index], &types[index]);
-        let name = &metric.name;
+        let (name, values) = (&metric.name, crate::value::describe(data_type));
         if query.fill.is_none() && metric.fill != Fill::Empty {
             return Err(invalid!(
                 "'{name}' has a fill rule, but the query does not fill; set Query::fill"
@@ -75,7 +75,7 @@ impl FillRule {
             Fill::Empty => Self::Empty,
             Fill::Null => Self::Constant(arrow_array::new_null_array(data_type, 1)),
             Fill::Constant(constant) => Self::Constant(constant.array(data_type).ok_or_else(|| {
-                invalid!("cannot fill '{name}' with {constant}: its type is {data_type}; give a list with one rule per metric")
+                invalid!("cannot fill '{name}' with {constant}: it gives {values}; give a list with one rule per metric")
             })?),
             Fill::Previous => Self::Previous(index),
             Fill::PreviousOf(other) => match query.metrics.iter().position(|metric| metric.name == *other) {
@@ -85,7 +85,7 @@ impl FillRule {
             },
             Fill::Next => Self::Next,
             Fill::Linear if data_type.is_numeric() => return Ok((Self::Linear, DataType::Float64)),
-            Fill::Linear => return Err(invalid!("fill 'linear' needs numbers, but '{name}' is {data_type}; give a list with one rule per metric")),
+            Fill::Linear => return Err(invalid!("fill 'linear' needs numbers, but '{name}' gives {values}; give a list with one rule per metric")),
         };
         Ok((rule, data_type.clone()))
     }

@@ -102,8 +102,9 @@ fn source(metric: &Metric, input: &mut Input, tails: &mut Vec<Duration>) -> Resu
         filter.map(|filter| input.value_type(filter)).filter(|&found| *found != DataType::Boolean)
     {
         return Err(invalid!(
-            "the FILTER of '{}' must be a condition, not a value of type {data_type}",
-            metric.name
+            "the FILTER of '{}' must be a condition, not {}",
+            metric.name,
+            crate::value::describe(data_type)
         ));
     }
     let sort = |key: &crate::SortKey| {

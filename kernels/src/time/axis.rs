@@ -14,6 +14,7 @@ use arrow_schema::{DataType, TimeUnit};
 use super::moment::date_text;
 use super::{DAY, Duration, Length, Moment, SECOND, Zone};
 use crate::error::{Error, Result, invalid};
+use crate::value::describe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -53,8 +54,9 @@ impl TimeAxis {
             integer if integer.is_integer() => (Kind::Integer, 1),
             other => {
                 return Err(invalid!(
-                    "time must be a timestamp, a date, a time of day or an integer, not {other}: \
-                     cast it, as in CAST(ts AS TIMESTAMP)"
+                    "time must be a timestamp, a date, a time of day or an integer, not {}: \
+                     cast it, as in CAST(ts AS TIMESTAMP)",
+                    describe(other)
                 ));
             }
         };
@@ -65,9 +67,10 @@ impl TimeAxis {
             (_, None) => Zone::utc(),
             (_, Some(name)) => {
                 return Err(invalid!(
-                    "timezone '{name}' needs a time with a zone, but this one is {data_type}. Say \
+                    "timezone '{name}' needs a time with a zone, not {}. Say \
                      which zone it is in, as in ts AT TIME ZONE 'UTC', or cast it, as in \
-                     CAST(ts AS TIMESTAMPTZ). If it is local time already, leave timezone out"
+                     CAST(ts AS TIMESTAMPTZ). If it is local time already, leave timezone out",
+                    describe(data_type)
                 ));
             }
         };

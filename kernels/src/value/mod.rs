@@ -158,6 +158,30 @@ pub(crate) fn plain_type(data_type: &DataType) -> &DataType {
     }
 }
 
+/// A type in words that do not depend on the host's layout of it.
+pub(crate) fn describe(data_type: &DataType) -> String {
+    use DataType as T;
+    match plain_type(data_type) {
+        text if text.is_string() => "strings",
+        T::Binary | T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => {
+            "bytes, UUIDs or labels"
+        }
+        T::Boolean => "booleans",
+        T::Timestamp(_, None) => "timestamps without a zone",
+        T::Timestamp(..) => "timestamps",
+        T::Time32(_) | T::Time64(_) => "times of day",
+        T::Date32 | T::Date64 => "dates",
+        T::Interval(_) | T::Duration(_) => "intervals",
+        T::Decimal32(..) | T::Decimal64(..) | T::Decimal128(..) => "decimals",
+        T::Struct(_) => "structs",
+        T::List(_) | T::LargeList(_) | T::FixedSizeList(..) => "lists",
+        number if number.is_integer() => "integers",
+        number if number.is_floating() => "floats",
+        other => return other.to_string(),
+    }
+    .to_owned()
+}
+
 /// The array without its dictionary or run-end encoding.
 pub(crate) fn plain(array: &ArrayRef) -> Result<ArrayRef> {
     match array.data_type() {

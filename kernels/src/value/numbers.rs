@@ -5,7 +5,7 @@ use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use fearless_simd::Level;
 
-use super::{native, words};
+use super::{describe, native, words};
 use crate::Result;
 use crate::error::invalid;
 use crate::tuning::{map_slice, vectorised};
@@ -35,17 +35,6 @@ impl Number {
                 describe(other)
             )),
         }
-    }
-}
-
-/// A type in words that do not depend on the host's layout of it.
-fn describe(data_type: &DataType) -> String {
-    match data_type {
-        text if text.is_string() => "strings".to_owned(),
-        DataType::Timestamp(..) => "timestamps".to_owned(),
-        DataType::Time32(_) | DataType::Time64(_) => "times".to_owned(),
-        DataType::Date32 | DataType::Date64 => "dates".to_owned(),
-        other => other.to_string(),
     }
 }
 

@@ -162,3 +162,28 @@ fn full_batches_at_every_simd_level() {
         }
     }
 }
+
+#[test]
+fn without_keys_a_range_is_filled_once_even_with_no_rows_or_in_pieces() {
+    use transom::{Aggregator, Filling, Moment, Plan, Query, Window};
+
+    let mut query = Query::new(Window::tumble(transom::Duration::Integer(1)), "t");
+    let (from, to) = (Some(Moment::Integer(0)), Some(Moment::Integer(5)));
+    query.fill = Some(Filling { from, to, ..Filling::default() });
+    let row = arrow_array::record_batch!(("t", Int64, [2])).unwrap();
+    let plan = Plan::new(&query, &row.schema()).unwrap();
+    let windows = |part: Aggregator| {
+        part.finish().unwrap().iter().map(|batch| batch.num_rows()).sum::<usize>()
+    };
+    assert_eq!(windows(Aggregator::new(&plan)), 5);
+    for rows in [0, 1] {
+        let mut whole = Aggregator::new(&plan);
+        whole.push(&row.slice(0, rows)).unwrap();
+        let of_piece = |piece: &Vec<u8>| {
+            let mut part = Aggregator::new(&plan);
+            part.absorb(piece).unwrap();
+            windows(part)
+        };
+        assert_eq!(whole.split_off(4).unwrap().iter().map(of_piece).sum::<usize>(), 5);
+    }
+}
