@@ -10,6 +10,7 @@ mod assign;
 mod bridge;
 mod call;
 mod collation;
+mod columns;
 mod constant;
 mod drain;
 mod ffi;
@@ -32,6 +33,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn register(extension: &Extension) -> transom::Result<()> {
     let pool = memory::Pool::default();
     macros::register(extension)?;
+    columns::register(extension)?;
     position::register(extension)?;
     collation::register(extension)?;
     assign::register(extension, &pool)?;

@@ -11,6 +11,7 @@ use std::fmt;
 use transom::Result;
 use transom::sql::{Call, Input};
 
+use crate::columns;
 use crate::constant::Constant;
 use crate::ffi::{Arguments, Context, Extension, Macro, TypeId, Value};
 
@@ -46,12 +47,13 @@ impl Scan {
         let opened = call.input.as_filtered_source()?;
         let is_opened = opened.is_some();
         let (source, condition) = opened.unwrap_or_else(|| (call.input.sql(), None));
-        let conditions: Vec<_> = condition.into_iter().chain(call.filter.clone()).collect();
+        let mut conditions: Vec<_> = condition.into_iter().chain(call.filter.clone()).collect();
         let seeks_hidden_columns = match call.input {
             Input::Table(_) => !conditions.is_empty(),
             Input::File(_) => true,
             Input::Query(_) => is_opened,
         };
+        conditions.insert(0, columns::check(call));
         Ok(Self { source, conditions, seeks_hidden_columns })
     }
 
@@ -69,22 +71,16 @@ impl Scan {
 
 impl fmt::Display for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.source)?;
-        let keywords = std::iter::once("WHERE").chain(std::iter::repeat("AND"));
-        keywords
-            .zip(&self.conditions)
-            .try_for_each(|(keyword, condition)| write!(f, " {keyword} ({condition})"))
+        write!(f, "{} WHERE ({})", self.source, self.conditions.join(") AND ("))
     }
 }
 
 /// Which branch to take, from the types of `rowid`, `file_row_number` and a whole row.
 fn numbering(arguments: Arguments, context: Context) -> Result<Value> {
-    let row = arguments.logical_type(2)?;
-    for index in 0..row.parameter_count()? {
-        // A real column of such a name can hold anything.
-        if HIDDEN_COLUMNS.contains(&row.parameter(index)?.0.to_ascii_lowercase().as_str()) {
-            return Value::text(context, "other");
-        }
+    // A real column of such a name can hold anything.
+    let is_hidden = |name: &String| HIDDEN_COLUMNS.iter().any(|n| n.eq_ignore_ascii_case(name));
+    if arguments.logical_type(2)?.field_names()?.iter().any(is_hidden) {
+        return Value::text(context, "other");
     }
     for (index, branch) in ["table", "parquet"].into_iter().enumerate() {
         if arguments.logical_type(index)?.id()? == TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_BIGINT {

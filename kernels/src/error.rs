@@ -32,6 +32,14 @@ pub enum Error {
     External(Box<dyn std::error::Error + Send + Sync>),
 }
 
+impl Error {
+    /// The error for a column `name` that is not among the input's `columns`.
+    pub fn unknown_column(name: &str, columns: &[&str]) -> Self {
+        let columns = columns.join(", ");
+        Self::Invalid(format!("the input has no column '{name}'; its columns are {columns}"))
+    }
+}
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

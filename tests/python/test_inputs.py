@@ -112,6 +112,27 @@ def test_row_form_replaces_the_bounds(con, call):
     assert_same(con, f"SELECT ts, sym, price, volume FROM {call}", "FROM t")
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "FROM tumble('t', 'tz', '1m')",
+        "FROM session('(FROM t LIMIT 5)', 'ts', '1m', by => 'tz')",
+        "FROM hop('t', 'ts', '1m', '2m', filter => 'price > 0', metrics => 'first(tz)')",
+        "PRAGMA create_stream('s', $$tumble('t', 'tz', '1m', watermark => '0s')$$)",
+    ],
+)
+def test_unknown_column(con, statement):
+    with pytest.raises(
+        duckdb.InvalidInputException, match="no column 'tz'; its columns are ts, sym, price, volume"
+    ):
+        con.execute(statement)
+
+
+def test_columns_that_a_star_leaves_out(con):
+    call = "tumble('t', 'rowid', 5, metrics => 'first(T) AS r, max(current_date) AS d')"
+    assert_same(con, f"SELECT r, d FROM {call}", "SELECT t, current_date FROM t WHERE rowid % 5 = 0")
+
+
 def test_options_go_by_name(con):
     with pytest.raises(duckdb.InvalidInputException, match="by name"):
         con.execute("FROM tumble('t', 'ts', '1m', '0s', 'sym')")

@@ -102,6 +102,11 @@ impl LogicalType {
         Ok((unsafe { copy_text(name) }, Value(value)))
     }
 
+    /// The names of a struct's fields.
+    pub fn field_names(&self) -> Result<Vec<String>> {
+        (0..self.parameter_count()?).map(|index| Ok(self.parameter(index)?.0)).collect()
+    }
+
     /// A parameter that is a type.
     pub fn child(&self, index: usize) -> Result<Self> {
         self.parameter(index)?.1.to_type()

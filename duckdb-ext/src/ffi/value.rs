@@ -27,6 +27,12 @@ impl Value {
         get!(duckdb_v2_value_create_type(factory, of.0)).map(Self)
     }
 
+    /// A `BOOLEAN`.
+    pub fn boolean(context: Context, value: bool) -> Result<Self> {
+        let factory = context.factory()?;
+        get!(duckdb_v2_value_create_bool(factory, value)).map(Self)
+    }
+
     /// A `BIGINT`.
     pub fn integer(context: Context, value: i64) -> Result<Self> {
         let factory = context.factory()?;

@@ -9,7 +9,7 @@ use super::definition::{Definition, REGISTRY, SCHEMA};
 use super::guards::require;
 use super::head::{CHECKSUM_MODULUS, COUNTERS};
 use super::log::WORDS;
-use crate::rewrite;
+use crate::{columns, rewrite};
 
 /// Writes one stream's statements. Its fields are SQL.
 pub struct Statements<'a> {
@@ -64,7 +64,11 @@ impl<'a> Statements<'a> {
                 "CREATE TYPE IF NOT EXISTS {SCHEMA}.{REGISTRY} AS ENUM (SELECT '' WHERE false)"
             ),
             registry(&format!("UNION ALL SELECT {text}")),
-            format!("CREATE TABLE {late} AS FROM {} LIMIT 0", self.call.input.sql()),
+            format!(
+                "CREATE TABLE {late} AS FROM {} WHERE {} LIMIT 0",
+                self.call.input.sql(),
+                columns::check(&self.call)
+            ),
             format!(
                 "CREATE TABLE {state} AS SELECT j.head, j.windows FROM {}",
                 self.job(&self.no_rows(), "'attach', NULL")

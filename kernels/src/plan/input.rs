@@ -32,7 +32,7 @@ impl Input {
     fn find(&self, name: &str) -> Result<usize> {
         self.fields.find(name).map(|(index, _)| index).ok_or_else(|| {
             let names: Vec<_> = self.fields.iter().map(|field| field.name().as_str()).collect();
-            invalid!("the input has no column '{name}'; its columns are {}", names.join(", "))
+            crate::Error::unknown_column(name, &names)
         })
     }
 
