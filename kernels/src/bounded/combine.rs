@@ -35,6 +35,8 @@ pub(super) struct Combined {
     /// Whether there is one key, without rows, to be filled.
     pub(super) has_empty_key: bool,
     pub(super) partitions: usize,
+    /// Whether partitions and their panes go by time, or else by key.
+    pub(super) by_time: bool,
     /// The key columns, by id.
     pub(super) keys: Vec<ArrayRef>,
     /// Count windows only: the rows of each key.
@@ -42,8 +44,7 @@ pub(super) struct Combined {
     pub(super) latest: i64,
 }
 
-/// Where a group sorts. Partitions are ranges of these. If slices are windows, groups are taken in
-/// time order, which is the order they lie in memory; otherwise by key.
+/// Where a group sorts. Partitions are ranges of these.
 #[inline(always)]
 fn rank(by_time: bool, key: u32, from: i64) -> i128 {
     if by_time { i128::from(from) << 32 | i128::from(key) } else { key.into() }
@@ -80,9 +81,10 @@ impl Combined {
         if let Some(grid) = grid.as_ref().filter(|_| groups > 0) {
             refuse_absurd_output(layers, grid, &labels, keys.len(), latest)?;
         }
-        let splitters = splitters(layers, &labels, groups, grid.as_ref());
+        let by_time = layers.slices_are_windows && !lie_by_key(&labels);
+        let splitters = splitters(layers, by_time, &labels, groups, grid.as_ref());
         let parts = parallel::map(parts, threads, |(labels, states, dropped)| {
-            Ok(deal(layers, labels, states, &dropped, &splitters))
+            Ok(deal(by_time, labels, states, &dropped, &splitters))
         })?;
         let has_origin = grid.as_ref().is_none_or(|grid| !grid.needs_origin());
         let partitions = if has_origin { splitters.len() + 1 } else { 0 };
@@ -92,6 +94,7 @@ impl Combined {
             grid,
             parts,
             has_empty_key,
+            by_time,
             partitions,
             row_counts,
             latest,
@@ -174,10 +177,29 @@ fn refuse_absurd_output(
     refuse_gap(plan, grid, longest, like_the_longest as usize, limits::EMPTY_WINDOWS_PER_QUERY)
 }
 
+/// Whether a sample of groups follow another of their key more often than one of their slice.
+/// Where the order is free, reading groups as they lie in memory is much the faster.
+fn lie_by_key(parts: &[&Labels]) -> bool {
+    let (mut same_key, mut same_slice, mut keys_differ) = (0, 0, false);
+    for part in parts {
+        for group in (1..part.len()).step_by(part.len() / 64 + 1) {
+            same_key += usize::from(part.keys[group] == part.keys[group - 1]);
+            same_slice += usize::from(part.from[group] == part.from[group - 1]);
+            keys_differ |= part.keys[group] != part.keys[0];
+        }
+    }
+    keys_differ && same_key > 8 * same_slice
+}
+
 /// The least rank of each partition but the first, from a sample.
-fn splitters(plan: &Layers, parts: &[&Labels], groups: usize, grid: Option<&Grid>) -> Vec<i128> {
+fn splitters(
+    plan: &Layers,
+    by_time: bool,
+    parts: &[&Labels],
+    groups: usize,
+    grid: Option<&Grid>,
+) -> Vec<i128> {
     const SAMPLES_PER_PARTITION: usize = 16;
-    let by_time = plan.slices_are_windows;
     // States that grow with their rows are much work even when they are few, and so are groups
     // that each make many windows.
     let is_heavy = plan.metrics.tasks.iter().any(|task| task.prototype.grows())
@@ -217,13 +239,12 @@ fn splitters(plan: &Layers, parts: &[&Labels], groups: usize, grid: Option<&Grid
 
 /// A counting sort of one part's groups by partition.
 fn deal(
-    plan: &Layers,
+    by_time: bool,
     labels: Labels,
     states: States,
     dropped: &[u32],
     splitters: &[i128],
 ) -> Dealt {
-    let by_time = plan.slices_are_windows;
     let (mut partition, mut ranks) = (0, 0..0);
     let partition_of = |(&key, &from): (&u32, &i64)| {
         let rank = rank(by_time, key, from);

@@ -7,7 +7,7 @@ use crate::aggregate::Cell;
 use crate::output::Panes;
 use crate::plan::Geometry;
 
-/// Panes in order of time if slices are windows, and otherwise of key and then time.
+/// Panes in order of time, or of key and then time.
 #[derive(Default)]
 pub(super) struct Partition {
     pub(super) panes: Panes,
@@ -24,7 +24,7 @@ impl Partition {
             keys: Vec::with_capacity(groups),
             last: Vec::new(),
         };
-        match combined.plan.0.slices_are_windows {
+        match combined.by_time {
             true => partition.join_by_time(combined, index, groups),
             false => partition.join_by_key(combined, index),
         }

@@ -60,9 +60,9 @@ impl Keys {
         for ((column, pairs), array) in rest.iter_mut().zip(&mut self.pairs).zip(&arrays[1..]) {
             let mut last = vec![0; rows];
             column.intern(array, &mut last, self.level)?;
-            for (id, last) in ids.iter_mut().zip(last) {
-                *id = pairs.id(pair(*id, last));
-            }
+            let words: Vec<i64> =
+                ids.iter().zip(last).map(|(&before, last)| pair(before, last)).collect();
+            pairs.intern(&words, ids);
         }
         Ok(())
     }
@@ -96,10 +96,14 @@ impl Keys {
     pub(crate) fn adopt(
         &mut self,
         other: &Self,
-        ids: impl ExactSizeIterator<Item = u32>,
+        ids: impl Iterator<Item = u32>,
     ) -> Result<Vec<u32>> {
-        let (rows, mut adopted) = (ids.len(), Vec::new());
-        self.intern(&other.values(ids)?, rows, &mut adopted)?;
+        let (ids, mut adopted, mut block): (Vec<_>, _, _) = (ids.collect(), Vec::new(), Vec::new());
+        // What the first look at a block brings into the cache must still be there for the second.
+        for ids in ids.chunks(1 << 12) {
+            self.intern(&other.values(ids.iter().copied())?, ids.len(), &mut block)?;
+            adopted.extend_from_slice(&block);
+        }
         Ok(adopted)
     }
 

@@ -76,6 +76,12 @@ impl<W: Guessable> WordIds<W> {
         (self.values.get(id as usize) == Some(&word)).then_some(id)
     }
 
+    pub(super) fn intern(&mut self, words: &[W], ids: &mut [u32]) {
+        self.guess_all(words, |word| word, ids)
+            .into_iter()
+            .for_each(|row| ids[row] = self.id(words[row]));
+    }
+
     /// Sets the ids that the first look finds, and returns the other rows. Nothing in the loop
     /// waits for a miss, so many look-ups are in flight at once.
     #[inline(never)]
@@ -85,28 +91,26 @@ impl<W: Guessable> WordIds<W> {
         word_of: impl Fn(T) -> W,
         ids: &mut [u32],
     ) -> Vec<usize> {
-        let mut missed = Vec::with_capacity(words.len() / 8);
-        for (row, (id, &word)) in ids.iter_mut().zip(words).enumerate() {
-            match self.guess(word_of(word)) {
-                Some(known) => *id = known,
-                None => missed.push(row),
-            }
+        let words = words.iter().map(|&word| word_of(word));
+        match self.guesses.is_empty() {
+            true => first_look(words, ids, |word| self.find(self.hasher.hash_one(word), word)),
+            false => first_look(words, ids, |word| self.guess(word)),
         }
-        missed
+    }
+
+    #[inline(always)]
+    fn find(&self, hash: u64, word: W) -> Option<u32> {
+        self.table.find(hash, |entry| entry.0 == word).map(|entry| entry.1)
     }
 
     #[inline(never)]
     fn look_up(&mut self, word: W) -> u32 {
         let hash = self.hasher.hash_one(word);
-        let id = self
-            .table
-            .find(hash, |entry| entry.0 == word)
-            .map(|entry| entry.1)
-            .unwrap_or_else(|| {
-                let id = self.reserve(word);
-                self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
-                id
-            });
+        let id = self.find(hash, word).unwrap_or_else(|| {
+            let id = self.reserve(word);
+            self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
+            id
+        });
         let wanted = match self.table.len() {
             words @ ..MOST_GUESSED => (words * GUESSES_PER_WORD).next_power_of_two(),
             _ => 0,
@@ -134,6 +138,22 @@ impl<W: Guessable> WordIds<W> {
     }
 }
 
+#[inline(always)]
+fn first_look<W>(
+    words: impl Iterator<Item = W>,
+    ids: &mut [u32],
+    look: impl Fn(W) -> Option<u32>,
+) -> Vec<usize> {
+    let mut missed = Vec::with_capacity(ids.len() / 8);
+    for (row, (id, word)) in ids.iter_mut().zip(words).enumerate() {
+        match look(word) {
+            Some(known) => *id = known,
+            None => missed.push(row),
+        }
+    }
+    missed
+}
+
 /// Remembers the ids of integers in a narrow range by index, in front of the hash table.
 #[derive(Default)]
 pub(super) struct DirectIds {
@@ -151,7 +171,7 @@ impl DirectIds {
         ids: &mut [u32],
     ) {
         if !self.cover(extent, DIRECT_SPAN.max(4 * table.len())) {
-            return ids.iter_mut().zip(words).for_each(|(id, &word)| *id = table.id(word));
+            return table.intern(words, ids);
         }
         for (id, &word) in ids.iter_mut().zip(words) {
             let known = &mut self.ids[word.wrapping_sub(self.least) as usize];

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::key::{Key, Pane};
-use super::turn::{Taken, Turn};
+use super::turn::{Shape, Taken, Turn};
 use crate::output::Firing;
 use crate::plan::Sessions;
 use crate::{Emit, Result};
@@ -20,6 +20,28 @@ impl Turn<'_> {
         (pane.waiting, pane.shown) = (false, true);
         self.emitter.fire(self.table, id, &bounds, std::slice::from_ref(pane), firing)?;
         Ok(bounds.to)
+    }
+
+    pub(super) fn is_one_session(&self, key: &Key) -> bool {
+        matches!(self.shape, Shape::Session(_)) && key.panes.len() == 1
+    }
+
+    /// If a key's alarm rang only because its one session has grown since, sets it again.
+    pub(super) fn postpone_session(&mut self, id: u32, shared: i64) -> bool {
+        let (Shape::Session(sessions), Some(key)) = (self.shape, &self.table.keys[id as usize])
+        else {
+            return false;
+        };
+        let end = self.table.hot[id as usize].latest.saturating_add(sessions.reach);
+        let is_postponed = self.is_one_session(key)
+            && end > shared.max(key.clock)
+            && self.plan.rules.key_ttl.is_none();
+        if is_postponed {
+            // A failed turn takes the latest time back, and sets the alarms of the keys that it saved.
+            self.table.save(id);
+            self.table.clock_timers.set(id, end);
+        }
+        is_postponed
     }
 
     pub(super) fn take_in_session(
@@ -71,7 +93,7 @@ impl Turn<'_> {
             self.emit_session(sessions, id, pane, Firing::Late)?;
         }
         // The fast path can move only the newest session's end, and retracts nothing.
-        let times = first..merged.to.min(spans.next(last));
+        let times = first..spans.next(last);
         Ok(Taken::Yes((is_newest && !pane.shown).then_some((times, pane.group))))
     }
 

@@ -48,7 +48,7 @@ pub(super) struct Numbering {
     pub(super) queue: VecDeque<Pane>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Key {
     /// In time order.
     pub(super) panes: SmallVec<[Pane; 2]>,
@@ -72,6 +72,18 @@ impl Default for Key {
             holds_rows: false,
             previous: None,
             numbering: None,
+        }
+    }
+}
+
+impl Clone for Key {
+    /// Every turn copies the keys that it touches, and the derived clone goes pane by pane.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self {
+            panes: SmallVec::from_slice(&self.panes),
+            numbering: self.numbering.clone(),
+            ..*self
         }
     }
 }

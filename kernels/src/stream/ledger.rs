@@ -89,7 +89,9 @@ impl Ledger {
     pub(super) fn freeze(&mut self, pane: &Pane, listed: &mut Panes) {
         let head = pane.group;
         listed.push(pane.from, Cell { part: 0, group: head });
-        self.members(head).skip(1).for_each(|group| listed.join(Cell { part: 0, group }));
+        if !self.attached.is_empty() {
+            self.members(head).skip(1).for_each(|group| listed.join(Cell { part: 0, group }));
+        }
         if !std::mem::replace(&mut self.is_frozen[head as usize], true) {
             self.frozen.push(head);
         }

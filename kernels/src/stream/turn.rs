@@ -80,6 +80,11 @@ impl Turn<'_> {
     /// Takes rows for as long as they neither open nor close anything, nor are late.
     fn take_plain_rows<const OWN_TIME: bool>(&mut self, times: &[i64]) {
         let (gate, start) = (self.gate(), self.emitter.judged);
+        let reach = if let Shape::Session(sessions) = self.shape {
+            sessions.reach.unsigned_abs()
+        } else {
+            u64::MAX
+        };
         let (hot, mut latest, mut taken) = (&mut self.table.hot[..], self.clocks.latest, 0);
         for (id, &time) in self.emitter.ids[start..].iter_mut().zip(&times[start..]) {
             let key = &mut hot[*id as usize];
@@ -87,6 +92,9 @@ impl Turn<'_> {
                 break;
             }
             if OWN_TIME {
+                if time > key.latest && time.abs_diff(key.latest) >= reach {
+                    break;
+                }
                 self.table.latest_before.push((*id, key.latest));
                 key.latest = key.latest.max(time);
             }
@@ -158,13 +166,16 @@ impl Turn<'_> {
 
     /// Lets more of a key's rows take the fast path, up to one that would wake it.
     fn warm(&mut self, id: u32, key: &Key, times: &Range<i64>, group: u32) {
-        let (rules, hot) = (&self.plan.rules, &mut self.table.hot[id as usize]);
+        let rules = &self.plan.rules;
         let pane = key
             .panes
             .binary_search_by_key(&times.start, |pane| pane.from)
             .map(|index| key.panes[index].group);
-        if pane == Ok(group) && !self.clocks.is_idle(rules, hot.latest) {
-            let waking = rules.own_delay.map_or(i64::MAX, |delay| key.wake.saturating_add(delay));
+        if pane == Ok(group) && !self.clocks.is_idle(rules, self.table.hot[id as usize].latest) {
+            // A row never closes the session that it joins.
+            let own_delay = rules.own_delay.filter(|_| !self.is_one_session(key));
+            let waking = own_delay.map_or(i64::MAX, |delay| key.wake.saturating_add(delay));
+            let hot = &mut self.table.hot[id as usize];
             (hot.from, hot.to, hot.group) = (times.start, times.end.min(waking), group);
         }
     }
@@ -240,7 +251,7 @@ impl Turn<'_> {
         while let Some(id) =
             self.table.clock_timers.ring(shared).or_else(|| self.table.idle_timers.ring(now))
         {
-            if self.table.keys[id as usize].is_some() {
+            if self.table.keys[id as usize].is_some() && !self.postpone_session(id, shared) {
                 let key = self.check_out(id)?;
                 self.check_in(id, key)?;
             }
