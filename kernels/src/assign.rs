@@ -184,11 +184,10 @@ impl<'a> Entries<'a> {
             Some(first) => first.clone(),
             None => {
                 let before = self.starts.len();
-                let mut next = self.grid.window_after(slice.from)?;
+                let mut next = self.grid.window_after(slice.from);
                 while let Some(window) = next.filter(|window| window.from <= slice.from) {
                     self.push_window(1, window.start, window.end);
-                    next =
-                        if self.grid.overlaps() { self.grid.next_window(&window)? } else { None };
+                    next = if self.grid.overlaps() { self.grid.next_window(&window) } else { None };
                 }
                 rows -= 1;
                 self.known.insert(slice.from, before..self.starts.len());

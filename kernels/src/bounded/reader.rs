@@ -68,7 +68,7 @@ impl Reader {
         let mut draft = Draft { sheet: Sheet::default(), rows: plan.tuning.output_rows, listed: 0 };
         match (&plan.geometry, &combined.grid) {
             (Geometry::Session(sessions), _) => self.take_sessions(&mut draft, *sessions)?,
-            (_, Some(grid)) if plan.slices_are_windows => self.take_slices(&mut draft, grid)?,
+            (_, Some(grid)) if plan.slices_are_windows => self.take_slices(&mut draft, grid),
             (_, Some(grid)) => self.walk_keys(&mut draft, &combined, grid)?,
             (_, None) => {}
         }
@@ -108,7 +108,7 @@ impl Reader {
         Ok(())
     }
 
-    fn take_slices(&mut self, draft: &mut Draft, grid: &Grid) -> Result<()> {
+    fn take_slices(&mut self, draft: &mut Draft, grid: &Grid) {
         let Partition { panes, keys, .. } = &self.partition;
         while self.next_pane < keys.len() && draft.has_room() {
             let (start, from) = (self.next_pane, panes.from[self.next_pane]);
@@ -121,13 +121,12 @@ impl Reader {
                         .take(room)
                         .take_while(|&&other| other == from)
                         .count();
-            if let Some(bounds) = grid.window_after(from)? {
+            if let Some(bounds) = grid.window_after(from) {
                 draft.sheet.push_each(&keys[slice.clone()], &bounds, slice.clone());
             }
             draft.listed += self.listed(&slice);
             self.next_pane = slice.end;
         }
-        Ok(())
     }
 
     fn walk_keys(&mut self, draft: &mut Draft, combined: &Combined, grid: &Grid) -> Result<()> {
@@ -145,7 +144,7 @@ impl Reader {
                 continue;
             };
             if step.panes.is_empty() {
-                self.push_gap(draft, &course, key, &step)?;
+                self.push_gap(draft, &course, key, &step);
                 continue;
             }
             if draft.sheet.len() == 0 {
@@ -169,21 +168,12 @@ impl Reader {
         self.key
     }
 
-    fn push_gap(
-        &mut self,
-        draft: &mut Draft,
-        course: &Course<'_>,
-        key: u32,
-        step: &Step,
-    ) -> Result<()> {
+    fn push_gap(&mut self, draft: &mut Draft, course: &Course<'_>, key: u32, step: &Step) {
         let (first, panes) =
             (self.key_panes.start, &self.partition.panes.from[self.key_panes.clone()]);
         if let (None, Some(&upcoming)) = (&self.neighbours[1], panes.get(step.panes.end)) {
-            self.neighbours[1] = course
-                .grid
-                .window_after(upcoming)?
-                .map(|bounds| course.step(bounds, panes))
-                .transpose()?;
+            self.neighbours[1] =
+                course.grid.window_after(upcoming).map(|bounds| course.step(bounds, panes));
         }
         let [previous, next] = self.neighbours.each_ref().map(|neighbour| {
             let Step { bounds, panes } = neighbour.as_ref()?;
@@ -193,7 +183,6 @@ impl Reader {
             draft.listed += self.listed(&(first + panes.start..first + panes.end));
         }
         draft.sheet.push_gap(key, &step.bounds, previous, next);
-        Ok(())
     }
 }
 

@@ -20,6 +20,9 @@ use crate::plan::Layers;
 /// Few enough that the counting sort's write positions stay in cache.
 const BUCKETS: u64 = 512;
 
+/// A block without key columns, and its rows' key ids.
+type Keyed = (Block, Vec<u32>);
+
 /// Rows that wait: their keys' ids, times, values and, if the plan uses them, positions.
 pub(super) struct Regrouper(BatchCoalescer);
 
@@ -58,8 +61,8 @@ impl Regrouper {
         Ok(self.0.finish_buffered_batch()?)
     }
 
-    /// The blocks of the rows that have waited long enough, with their keys' ids.
-    pub(super) fn next(&mut self, plan: &Layers) -> Result<Option<Vec<(Block, Vec<u32>)>>> {
+    /// The blocks of the rows that have waited long enough.
+    pub(super) fn next(&mut self, plan: &Layers) -> Result<Option<Vec<Keyed>>> {
         let Some(rows) = self.0.next_completed_batch() else { return Ok(None) };
         let numbers = |batch: &RecordBatch, column: usize| {
             batch.column(column).as_primitive::<Int64Type>().values().clone()

@@ -77,9 +77,14 @@ impl SliceGroups {
         }
     }
 
+    /// About how many slice edges lie among a block's times.
+    fn slices_across(&self, block: &Block) -> u64 {
+        block.extent.greatest.abs_diff(block.extent.least) / self.typical_slice as u64
+    }
+
     /// Whether the block falls into long runs of one slice that can be found by search.
     pub(super) fn has_runs(&mut self, block: &Block) -> Result<bool> {
-        let slices = block.extent.greatest.abs_diff(block.extent.least) / self.typical_slice as u64;
+        let slices = self.slices_across(block);
         Ok(block.extent.ascending && slices <= block.len() as u64 / 8
             || block.extent.greatest < self.slices.get(block.extent.least)?.to)
     }
@@ -130,25 +135,39 @@ impl SliceGroups {
         labels: &mut Labels,
     ) -> Result<bool> {
         self.frontier.groups.resize(keys, NO_GROUP);
+        if !self.has_runs(block)? {
+            return self.for_each_row(block, ids, |this, slice, id| {
+                this.assign_slice(slice, std::slice::from_mut(id), labels)
+            });
+        }
         let mut any_outside = false;
-        if self.has_runs(block)? {
-            self.for_each_run(block, |this, slice, rows| {
-                any_outside |= !slice.covered;
-                this.assign_slice(slice, &mut ids[rows], labels);
-            })?;
-        } else {
-            for (id, &time) in ids.iter_mut().zip(&block.times) {
-                let slice = self.slices.get(time)?;
-                any_outside |= !slice.covered;
-                self.assign_slice(slice, std::slice::from_mut(id), labels);
-            }
+        self.for_each_run(block, |this, slice, rows| {
+            any_outside |= !slice.covered;
+            this.assign_slice(slice, &mut ids[rows], labels);
+        })?;
+        Ok(any_outside)
+    }
+
+    /// Calls `take` with each row's slice and id. Returns whether any row is in no window.
+    #[inline(always)]
+    fn for_each_row(
+        &mut self,
+        block: &Block,
+        ids: &mut [u32],
+        mut take: impl FnMut(&mut Self, Slice, &mut u32),
+    ) -> Result<bool> {
+        let mut any_outside = false;
+        for (id, &time) in ids.iter_mut().zip(&block.times) {
+            let slice = self.slices.get(time)?;
+            any_outside |= !slice.covered;
+            take(self, slice, id);
         }
         Ok(any_outside)
     }
 
     /// Whether rows go back in time for more groups than stay in cache, and this block's will too.
     pub(super) fn is_shuffled(&self, plan: &Layers, block: &Block) -> bool {
-        let slices = block.extent.greatest.abs_diff(block.extent.least) / self.typical_slice as u64;
+        let slices = self.slices_across(block);
         let descents = || block.times.windows(2).take(16).filter(|pair| pair[1] < pair[0]).count();
         self.older.groups > plan.tuning.partition_groups / 2 && slices >= 4 && descents() >= 4
     }
@@ -162,17 +181,13 @@ impl SliceGroups {
         keys: usize,
         labels: &mut Labels,
     ) -> Result<bool> {
-        let mut any_outside = false;
-        for (id, &time) in ids.iter_mut().zip(&block.times) {
-            let slice = self.slices.get(time)?;
-            any_outside |= !slice.covered;
+        self.for_each_row(block, ids, |this, slice, id| {
             *id = if slice.covered {
-                self.older.group(slice.from, *id, keys, labels)
+                this.older.group(slice.from, *id, keys, labels)
             } else {
                 NO_GROUP
             };
-        }
-        Ok(any_outside)
+        })
     }
 
     #[inline(always)]

@@ -130,36 +130,36 @@ impl Grid {
     /// The first window with `to > time`, which may start later. Windows that reach past `i64`
     /// hold no rows, and are not in the sequence.
     #[inline]
-    pub fn window_after(&self, time: i64) -> Result<Option<Bounds>> {
-        Ok(match self.steady_at(time) {
+    pub fn window_after(&self, time: i64) -> Option<Bounds> {
+        match self.steady_at(time) {
             Some((steady, stretch)) => Some(steady.window_after(&stretch, time)),
             None => self.general_window_after(time),
-        })
+        }
     }
 
     /// The window that follows `window`.
     #[inline]
-    pub fn next_window(&self, window: &Bounds) -> Result<Option<Bounds>> {
+    pub fn next_window(&self, window: &Bounds) -> Option<Bounds> {
         let is_steady = |steady: &&Steady| {
             self.stretch.holds(window.from)
                 || steady.slides_on(&self.layout, window)
                 || self.steady_at(window.from).is_some()
         };
-        Ok(match self.steady.as_ref().filter(is_steady) {
+        match self.steady.as_ref().filter(is_steady) {
             Some(steady) => Some(steady.next_window(window)),
             None => self.general_next_window(window),
-        })
+        }
     }
 
     /// The first row time in tail number `tail` of `window`.
     #[inline]
-    pub fn tail_from(&self, window: &Bounds, tail: usize) -> Result<i64> {
+    pub fn tail_from(&self, window: &Bounds, tail: usize) -> i64 {
         let tail = self.layout.tails[tail];
         if self.steady_at(window.from).is_some() {
-            return Ok(window.to - tail.ticks as i64);
+            return window.to - tail.ticks as i64;
         }
         let from = self.layout.tail_from(self.inner(window.from), self.inner(window.to), tail);
-        Ok(self.outer(from))
+        self.outer(from)
     }
 
     /// The usual width of a narrow slice. At least 1.

@@ -208,7 +208,7 @@ impl Sheet {
                 .tail
                 .zip(grid)
                 .map(|(tail, grid)| self.tails(grid, tail, &panes.from[first..end], &windows));
-            let tails = tails.transpose()?;
+
             let layout = Layout { windows: tails.as_deref().or(whole.windows), ..whole };
             let accumulators: Vec<_> = parts.iter().map(|part| part.accumulator(index)).collect();
             results.push(task.prototype.evaluate(&accumulators, layout)?);
@@ -228,12 +228,12 @@ impl Sheet {
         tail: usize,
         from: &[i64],
         windows: &[Range<usize>],
-    ) -> Result<Vec<Range<usize>>> {
+    ) -> Vec<Range<usize>> {
         let mut tails = windows.to_vec();
         for (window, bounds) in tails.iter_mut().zip(&self.bounds) {
-            let tail_from = grid.tail_from(bounds, tail)?;
+            let tail_from = grid.tail_from(bounds, tail);
             window.start += from[window.clone()].partition_point(|&from| from < tail_from);
         }
-        Ok(tails)
+        tails
     }
 }

@@ -71,18 +71,17 @@ fn skip_to(panes: &[impl Starts], index: usize, time: i64) -> usize {
 
 impl Course<'_> {
     /// The panes in a window of the grid.
-    pub(crate) fn step(&self, mut bounds: Bounds, panes: &[impl Starts]) -> Result<Step> {
+    pub(crate) fn step(&self, mut bounds: Bounds, panes: &[impl Starts]) -> Step {
         let end = skip_to(panes, 0, bounds.to);
         if !self.plan.geometry.is_endless() {
-            return Ok(Step { bounds, panes: skip_to(panes, 0, bounds.from)..end });
+            return Step { bounds, panes: skip_to(panes, 0, bounds.from)..end };
         }
-        bounds.start = self.first_start(panes)?.unwrap_or(bounds.start);
-        Ok(Step { bounds, panes: 0..end })
+        bounds.start = self.first_start(panes).unwrap_or(bounds.start);
+        Step { bounds, panes: 0..end }
     }
 
-    fn first_start(&self, panes: &[impl Starts]) -> Result<Option<i64>> {
-        let Some(first) = panes.first() else { return Ok(None) };
-        Ok(self.grid.window_after(first.from())?.map(|window| window.start))
+    fn first_start(&self, panes: &[impl Starts]) -> Option<i64> {
+        self.grid.window_after(panes.first()?.from()).map(|window| window.start)
     }
 
     /// Whether a window after the key's last row is emitted, if the clock gets to `closed_by`.
@@ -127,8 +126,8 @@ impl Walk {
             {
                 None
             }
-            Some(last) => course.grid.next_window(last)?,
-            None => self.first(course, panes)?,
+            Some(last) => course.grid.next_window(last),
+            None => self.first(course, panes),
         };
         while let Some(mut bounds) = next {
             self.last = Some(bounds);
@@ -142,11 +141,11 @@ impl Walk {
                     return Ok(None);
                 }
                 self.enter_gap(course, &bounds, upcoming)?;
-            } else if self.fills(course, &bounds, upcoming)? {
+            } else if self.fills(course, &bounds, upcoming) {
                 self.enter_gap(course, &bounds, upcoming)?;
                 return Ok(Some(Step { bounds, panes: self.panes.clone() }));
             } else {
-                next = upcoming.map(|from| course.grid.window_after(from)).transpose()?.flatten();
+                next = upcoming.and_then(|from| course.grid.window_after(from));
                 continue;
             }
             bounds.start = self.first_start.unwrap_or(bounds.start);
@@ -155,48 +154,44 @@ impl Walk {
         Ok(None)
     }
 
-    fn first(&mut self, course: &Course<'_>, panes: &[impl Starts]) -> Result<Option<Bounds>> {
+    fn first(&mut self, course: &Course<'_>, panes: &[impl Starts]) -> Option<Bounds> {
         if course.plan.geometry.is_endless() {
-            self.first_start = course.first_start(panes)?;
+            self.first_start = course.first_start(panes);
         }
         let filled_from =
             course.gaps.and_then(|gaps| self.previous.map(|previous| previous.from).or(gaps.after));
-        match panes.first().map(Starts::from).into_iter().chain(filled_from).min() {
-            Some(earliest) => course.grid.window_after(earliest.max(self.after)),
-            None => Ok(None),
-        }
+        let earliest = panes.first().map(Starts::from).into_iter().chain(filled_from).min()?;
+        course.grid.window_after(earliest.max(self.after))
     }
 
     /// Whether an empty window is emitted. `upcoming` is the start of the key's next pane.
-    fn fills(&self, course: &Course<'_>, window: &Bounds, upcoming: Option<i64>) -> Result<bool> {
-        let Some(gaps) = course.gaps else { return Ok(false) };
+    fn fills(&self, course: &Course<'_>, window: &Bounds, upcoming: Option<i64>) -> bool {
+        let Some(gaps) = course.gaps else { return false };
         let has_begun =
             self.previous.is_some() || gaps.after.is_some_and(|after| window.to > after);
         if !has_begun || upcoming.is_none() && !course.goes_on_to(window, course.horizon.closed_by)
         {
-            return Ok(false);
+            return false;
         }
-        let Some(limit) = gaps.limit else { return Ok(true) };
+        let Some(limit) = gaps.limit else { return true };
         let first_empty = match (&self.previous, gaps.after) {
-            (Some(previous), _) => course.grid.next_window(previous)?,
-            (None, after) => course.grid.window_after(after.unwrap_or(window.from))?,
+            (Some(previous), _) => course.grid.next_window(previous),
+            (None, after) => course.grid.window_after(after.unwrap_or(window.from)),
         };
         let longest = first_empty.unwrap_or(*window).start.checked_add(limit);
         let longest = longest.and_then(|end| end.checked_add(course.plan.rules.right));
-        let Some(mut too_far) =
-            longest.map(|end| course.grid.window_after(end)).transpose()?.flatten()
-        else {
-            return Ok(true);
+        let Some(mut too_far) = longest.and_then(|end| course.grid.window_after(end)) else {
+            return true;
         };
         // A closing print makes a window cover one tick more than its length.
         if longest.is_some_and(|longest| too_far.end <= longest - course.plan.rules.right) {
-            let Some(next) = course.grid.next_window(&too_far)? else { return Ok(true) };
+            let Some(next) = course.grid.next_window(&too_far) else { return true };
             too_far = next;
         }
-        Ok(match upcoming {
+        match upcoming {
             Some(from) => too_far.to > from,
             None => too_far.to > window.to && !course.goes_on_to(&too_far, course.horizon.clock),
-        })
+        }
     }
 
     /// Refuses, at its first window, a gap that only a stray time can explain.

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::grid::Grid;
 use crate::plan::Rules;
 
@@ -95,15 +94,12 @@ pub(super) struct Spans {
 
 impl Spans {
     /// Spans that divide a grid's step start with its windows, as that of the first row does.
-    pub(super) fn new(rules: &Rules, first_row: Option<(&Grid, i64)>) -> Result<Self> {
+    pub(super) fn new(rules: &Rules, first_row: Option<(&Grid, i64)>) -> Self {
         let length = rules.update_every.filter(|&length| length > 0);
         let divided = first_row
             .filter(|(grid, _)| length.is_some_and(|length| grid.typical_step() % length == 0));
-        let window = divided.map(|(grid, time)| grid.window_after(time)).transpose()?.flatten();
-        Ok(Self {
-            length,
-            phase: window.map_or(0, |window| window.start).saturating_add(rules.right),
-        })
+        let window = divided.and_then(|(grid, time)| grid.window_after(time));
+        Self { length, phase: window.map_or(0, |window| window.start).saturating_add(rules.right) }
     }
 
     /// The first time in a later span than `time`. There is none without the option.

@@ -306,7 +306,7 @@ impl Stream {
             (self.aligned.as_ref().or(plan.geometry.grid()), self.changes.is_some());
         let first = self.clocks.first.or(first_time);
         let mut turn = Turn {
-            spans: Spans::new(&plan.rules, grid.zip(first))?,
+            spans: Spans::new(&plan.rules, grid.zip(first)),
             plan,
             shape: Shape::new(plan, self.aligned.as_ref()),
             slices: &mut self.slices,

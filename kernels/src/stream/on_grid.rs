@@ -45,9 +45,8 @@ impl<'a> Turn<'a> {
         let expiry = key.clock.saturating_sub(rules.lateness);
         let mut first = None;
         if time < expiry || rules.emit == Emit::Updates {
-            first = grid
-                .window_after(time.max(expiry))?
-                .filter(|window| endless || window.from <= time);
+            first =
+                grid.window_after(time.max(expiry)).filter(|window| endless || window.from <= time);
             if first.is_none() {
                 return Ok(Taken::Late);
             }
@@ -107,7 +106,7 @@ impl<'a> Turn<'a> {
         let last_from =
             if self.plan.geometry.is_endless() { self.clocks.now().max(time) } else { time };
         while let Some(window) = next.filter(|window| window.from <= last_from) {
-            next = if visit(self, window)? { grid.next_window(&window)? } else { None };
+            next = if visit(self, window)? { grid.next_window(&window) } else { None };
         }
         Ok(())
     }
@@ -123,7 +122,7 @@ impl<'a> Turn<'a> {
     ) -> Result<()> {
         let course = self.course(grid, id, key, key.clock);
         self.for_each_window(grid, time, first, |turn, window| {
-            let step = course.step(window, &key.panes)?;
+            let step = course.step(window, &key.panes);
             let last = key.panes[step.panes.clone()].last();
             if window.to > key.clock && last.is_some_and(|pane| turn.spans.next(pane.last) <= time)
             {
@@ -152,7 +151,7 @@ impl<'a> Turn<'a> {
             (self.course(grid, id, key, key.clock), key.previous.is_none(), first.to);
         self.for_each_window(grid, time, Some(first), |turn, window| {
             if window.to <= key.clock {
-                let step = course.step(window, &key.panes)?;
+                let step = course.step(window, &key.panes);
                 turn.emit_step(id, key, &step, Firing::Late)?;
                 last_to = window.to;
             }
@@ -197,8 +196,7 @@ impl<'a> Turn<'a> {
             }
             last = Some(step.bounds.to);
             if step.panes.is_empty() {
-                let previous =
-                    key.previous.map(|previous| course.step(previous, &key.panes)).transpose()?;
+                let previous = key.previous.map(|previous| course.step(previous, &key.panes));
                 let previous =
                     previous.map(|previous| (previous.bounds, &key.panes[previous.panes]));
                 self.emitter.fire_gap(self.table, id, &step.bounds, previous)?;
@@ -237,7 +235,7 @@ impl<'a> Turn<'a> {
         let mut emitted = 0;
         key.wake = i64::MAX;
         for pane in &key.panes {
-            let Some(window) = grid.window_after(pane.from)? else { break };
+            let Some(window) = grid.window_after(pane.from) else { break };
             if window.to > closing.end {
                 key.wake = window.to.saturating_add(self.plan.rules.emit_delay);
                 break;
@@ -267,13 +265,13 @@ impl<'a> Turn<'a> {
         let expiry = key.clock.saturating_sub(rules.lateness);
         let mut expired = 0;
         if key.panes.first().is_some_and(|oldest| oldest.from < expiry) {
-            let kept_from = grid.window_after(expiry)?.map_or(i64::MAX, |window| window.from);
+            let kept_from = grid.window_after(expiry).map_or(i64::MAX, |window| window.from);
             expired = key.panes.partition_point(|pane| pane.from < kept_from);
         }
         key.holds_rows = expired < key.panes.len() || self.owes_endless_window(key);
         if let Some(oldest) = key.panes.get(expired).filter(|_| rules.emit_delay < rules.lateness) {
             let expires = grid
-                .window_after(expiry.max(oldest.from))?
+                .window_after(expiry.max(oldest.from))
                 .map(|window| window.to.saturating_add(rules.lateness));
             key.wake = key.wake.min(expires.unwrap_or(i64::MAX));
         }

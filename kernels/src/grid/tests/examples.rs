@@ -61,8 +61,8 @@ fn windows_of_a_time_of_day_stop_at_midnight() {
     );
     assert_eq!(windows_at(&cut(&["22:00", "2:00"]), &TIME, "1:00"), ["00:00:00 to 02:00:00"]);
     let grid = grid(&tumble("7h"), &TIME, &[]).unwrap();
-    let first = grid.window_after(i64::MIN).unwrap();
-    assert_eq!(std::iter::successors(first, |last| grid.next_window(last).unwrap()).count(), 4);
+    let first = grid.window_after(i64::MIN);
+    assert_eq!(std::iter::successors(first, |last| grid.next_window(last)).count(), 4);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn listed_cuts_happen_once() {
     let grid = grid(&cuts, &DataType::Int64, &[]).unwrap();
     assert_eq!(grid.slice(-6).unwrap().from, i64::MIN);
     assert_eq!(grid.slice(100).unwrap().to, i64::MAX);
-    assert_eq!(grid.window_after(100).unwrap(), None);
+    assert_eq!(grid.window_after(100), None);
 
     let local = cut(&["2025-07-01", "2025-07-01T12:00Z"]);
     assert_eq!(
@@ -91,9 +91,8 @@ fn tails_follow_the_clock_as_windows_do() {
     let axis = TimeAxis::new(&zoned, None).unwrap();
     let tail_hours = |window: &Window, tail, time| {
         let grid = grid(window, &zoned, &[duration(tail)]).unwrap();
-        let window =
-            grid.window_after(axis.instant("time", &moment(time)).unwrap()).unwrap().unwrap();
-        (window.end - grid.tail_from(&window, 0).unwrap()) as f64 / 3600.0
+        let window = grid.window_after(axis.instant("time", &moment(time)).unwrap()).unwrap();
+        (window.end - grid.tail_from(&window, 0)) as f64 / 3600.0
     };
     assert_eq!(tail_hours(&hop("1d", "7d"), "1d", "2025-03-08 12:00"), 24.0);
     assert_eq!(tail_hours(&hop("1d", "7d"), "1d", "2025-03-09 12:00"), 23.0);

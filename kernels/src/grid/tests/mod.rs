@@ -65,9 +65,9 @@ fn check(window: &Window, zone: &str, tail: Option<Duration>, all: &[Bounds], fr
 
     let mut last_tail = i64::MIN;
     for pair in after(from).windows(2).take_while(|pair| pair[0].from < to) {
-        assert_eq!(grid.next_window(&pair[0]).unwrap(), Some(pair[1]), "after {:?}", pair[0]);
+        assert_eq!(grid.next_window(&pair[0]), Some(pair[1]), "after {:?}", pair[0]);
         if tail.is_some() {
-            let tail = grid.tail_from(&pair[0], 0).unwrap();
+            let tail = grid.tail_from(&pair[0], 0);
             assert!((pair[0].from.max(last_tail)..=pair[0].to).contains(&tail), "{:?}", pair[0]);
             assert_eq!(grid.slice(tail).unwrap().from, tail, "the tail of {:?}", pair[0]);
             last_tail = tail;
@@ -86,7 +86,7 @@ fn check(window: &Window, zone: &str, tail: Option<Duration>, all: &[Bounds], fr
         assert!(holding(time).count() <= 1 || grid.overlaps());
         for time in [time, time.midpoint(slice.to - 1), slice.to - 1] {
             assert_eq!(grid.slice(time).unwrap(), slice);
-            assert_eq!(grid.window_after(time).unwrap().as_ref(), after(time).first(), "at {time}");
+            assert_eq!(grid.window_after(time).as_ref(), after(time).first(), "at {time}");
             times.push(time);
         }
     }
@@ -259,7 +259,7 @@ proptest! {
         let origin = Some(Moment::Local(i128::from(origin) * 1_000_000_000));
         let expected = grid(&Window { origin, ..window }, &time_type, &[]).unwrap();
         for time in (0..200).map(|i| earliest + i * 431) {
-            prop_assert_eq!(aligned.window_after(time).unwrap(), expected.window_after(time).unwrap());
+            prop_assert_eq!(aligned.window_after(time), expected.window_after(time));
             let (fine, slice) = (waiting.slice(time).unwrap(), aligned.slice(time).unwrap());
             prop_assert!(fine.covered && slice.from <= fine.from && fine.to <= slice.to);
         }
