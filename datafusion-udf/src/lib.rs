@@ -17,6 +17,8 @@
 //! A call passes through four modules: `sql` turns it into a logical node, `logical` optimizes
 //! around that node, `planner` chooses operators for it, and `exec` runs the kernels.
 
+#[cfg(feature = "ballista")]
+pub mod ballista;
 mod checkpoint;
 mod dataframe;
 mod error;

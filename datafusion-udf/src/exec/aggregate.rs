@@ -28,6 +28,7 @@ use crate::Member;
 use crate::logical::Bound;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "ballista", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Mode {
     /// Bounded input. Each partition is aggregated where it is, and only the states are merged.
     Batch { threads: usize },
@@ -42,7 +43,7 @@ pub(crate) enum Mode {
 pub(crate) struct WindowAggregateExec {
     input: Arc<dyn ExecutionPlan>,
     kernel: Arc<Kernel>,
-    mode: Mode,
+    pub mode: Mode,
     runs: Runs,
     /// In ticks, or `i64::MIN` while there is none.
     watermark: Arc<AtomicI64>,

@@ -26,7 +26,7 @@ use crate::logical::Spec;
 #[derive(Debug)]
 pub(crate) struct WindowAssignExec {
     input: Arc<dyn ExecutionPlan>,
-    spec: Arc<Spec>,
+    pub spec: Arc<Spec>,
     assign: Arc<Assign>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,

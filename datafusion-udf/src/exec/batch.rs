@@ -23,7 +23,7 @@ use crate::error::KernelResult;
 
 /// Each partition numbers its rows from a multiple of this, so that no partition waits to learn how
 /// many rows come before it. It leaves room for 2^22 partitions of a trillion rows.
-const POSITIONS_PER_PARTITION: i64 = 1 << 40;
+pub(super) const POSITIONS_PER_PARTITION: i64 = 1 << 40;
 
 /// What one execution of the operator needs.
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl Job {
     }
 }
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 type Run = Shared<BoxFuture<'static, Result<Aggregated, Arc<DataFusionError>>>>;
 
 /// The handles on the current execution that output partitions have yet to take. The plan keeps no
@@ -71,13 +71,13 @@ impl Runs {
 }
 
 #[derive(Clone)]
-enum Aggregated {
+pub(super) enum Aggregated {
     Merged(Arc<Merged>),
     Spilled(Arc<Spill>),
 }
 
 impl Aggregated {
-    async fn of(
+    pub async fn of(
         mut parts: Vec<Part>,
         spill: Option<Arc<Spill>>,
         job: &Job,
@@ -90,7 +90,7 @@ impl Aggregated {
         Ok(Self::Spilled(spill))
     }
 
-    fn read(self, job: Job, partition: usize, threads: usize) -> Batches {
+    pub fn read(self, job: Job, partition: usize, threads: usize) -> Batches {
         match self {
             Self::Merged(merged) => merged.read(job),
             // One partition does it all, so that only one piece is in memory at a time.
@@ -107,8 +107,8 @@ impl Aggregated {
 }
 
 /// An aggregator and its share of the memory pool.
-struct Part {
-    aggregator: Aggregator,
+pub(super) struct Part {
+    pub aggregator: Aggregator,
     memory: MemoryReservation,
     /// The size past which it spills even if the pool has room. `None` if it cannot spill.
     budget: Option<usize>,
@@ -116,7 +116,7 @@ struct Part {
 
 impl Part {
     /// One of `peers` parts that fill at the same time.
-    fn new(job: &Job, peers: usize, spill: Option<&Spill>) -> Self {
+    pub fn new(job: &Job, peers: usize, spill: Option<&Spill>) -> Self {
         // Half the pool stays free for the merge, and for the operators around this one.
         let budget = spill.map(|_| match job.context.memory_pool().memory_limit() {
             MemoryLimit::Finite(bytes) => bytes / 2 / peers,
@@ -130,7 +130,7 @@ impl Part {
     }
 
     /// Reserves what the aggregator now holds, or else spills it.
-    fn settle(&mut self, spill: Option<&Spill>) -> Result<()> {
+    pub fn settle(&mut self, spill: Option<&Spill>) -> Result<()> {
         let size = self.aggregator.memory_size();
         let Some((spill, budget)) = spill.zip(self.budget) else {
             return self.memory.try_resize(size);
@@ -190,7 +190,7 @@ async fn restore(spilled: Arc<Spill>, piece: usize, job: Job, threads: usize) ->
 }
 
 /// Windows whose pieces go to whichever output partition asks first.
-struct Merged {
+pub(super) struct Merged {
     windows: Windows,
     next_piece: AtomicUsize,
     _memory: MemoryReservation,

@@ -29,14 +29,14 @@ pub(crate) fn in_time_order(input: Arc<dyn ExecutionPlan>, time: usize) -> Arc<d
 
 /// Reads its input's partitions one after another, and numbers the rows.
 #[derive(Debug)]
-struct NumberRowsExec {
+pub(crate) struct NumberRowsExec {
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl NumberRowsExec {
-    fn new(input: Arc<dyn ExecutionPlan>) -> Self {
+    pub fn new(input: Arc<dyn ExecutionPlan>) -> Self {
         let mut schema = SchemaBuilder::from(input.schema().fields());
         schema.push(Field::new("__transom_position", DataType::Int64, false));
         let properties = PlanProperties::new(

@@ -3,6 +3,8 @@
 mod aggregate;
 mod assign;
 mod batch;
+#[cfg(feature = "ballista")]
+pub(crate) mod cluster;
 mod in_time_order;
 mod kernel;
 mod lanes;
@@ -33,6 +35,8 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 pub(crate) use aggregate::{Mode, WindowAggregateExec};
 pub(crate) use assign::WindowAssignExec;
+#[cfg(feature = "ballista")]
+pub(crate) use in_time_order::NumberRowsExec;
 pub(crate) use in_time_order::in_time_order;
 pub(crate) use kernel::Kernel;
 pub(crate) use lookup_join::LookupJoinExec;

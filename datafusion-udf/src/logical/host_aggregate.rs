@@ -53,12 +53,8 @@ pub(crate) fn host_aggregate(
         metric.args.push(operands.column(lit(true)));
     }
 
-    let reduce = Reduce {
-        call: Expr::AggregateFunction(function),
-        rows: Arc::new(Schema::new(fields)),
-        result: call.to_field(input)?.1,
-        signature: Signature::any(1, Volatility::Immutable),
-    };
+    let (rows, result) = (Arc::new(Schema::new(fields)), call.to_field(input)?.1);
+    let reduce = Reduce::new(Expr::AggregateFunction(function), rows, result);
     Ok((metric, ScalarUDF::from(reduce).call(vec![ident(name)])))
 }
 
@@ -71,10 +67,10 @@ pub(super) fn without_rows(reduction: &Expr, has_keys: bool) -> Result<Option<Cu
 
 /// A scalar function from a list of rows to their aggregate.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Reduce {
-    call: Expr,
-    rows: SchemaRef,
-    result: FieldRef,
+pub(crate) struct Reduce {
+    pub call: Expr,
+    pub rows: SchemaRef,
+    pub result: FieldRef,
     signature: Signature,
 }
 
@@ -105,6 +101,10 @@ impl ScalarUDFImpl for Reduce {
 }
 
 impl Reduce {
+    pub fn new(call: Expr, rows: SchemaRef, result: FieldRef) -> Self {
+        Self { call, rows, result, signature: Signature::any(1, Volatility::Immutable) }
+    }
+
     /// The rows of all the lists, in the types that the call was planned for.
     fn flatten(&self, lists: &ListArray) -> Result<RecordBatch> {
         let offsets = lists.offsets();

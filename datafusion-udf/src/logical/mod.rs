@@ -21,6 +21,8 @@ use transom::sql::Route;
 
 use crate::options::Options;
 pub(crate) use fuse::fuse;
+#[cfg(feature = "ballista")]
+pub(crate) use host_aggregate::Reduce;
 pub(crate) use host_aggregate::host_aggregate;
 pub(crate) use node::WindowNode;
 pub(crate) use operands::Operands;

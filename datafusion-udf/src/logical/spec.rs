@@ -34,6 +34,7 @@ impl Bound {
 }
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "ballista", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Spec {
     pub route: Route,
     /// Over the input's columns, by name.
@@ -46,6 +47,7 @@ pub(crate) struct Spec {
     pub arrival_time: bool,
     pub idle_timeout: Option<Duration>,
     /// What filters on the bounds have already required of the input's time.
+    #[cfg_attr(feature = "ballista", serde(skip))]
     pub time_filters: Vec<Expr>,
 }
 

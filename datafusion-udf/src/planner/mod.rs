@@ -3,6 +3,8 @@
 //! That planner does not know our nodes. So we plan each one first, with its input as a query of
 //! its own, and show the planner a table scan in its place.
 
+#[cfg(feature = "ballista")]
+pub(crate) mod cluster;
 mod finish;
 mod order;
 mod per_window;
@@ -55,13 +57,7 @@ impl QueryPlanner for WindowPlanner {
             return self.host.create_physical_plan(plan, session).await;
         }
 
-        let mut plan = plan.clone();
-        if options.fuse {
-            let rewrite = |plan| {
-                Ok(fuse(&plan, true)?.map_or_else(|| Transformed::no(plan), Transformed::yes))
-            };
-            plan = plan.transform_down_with_subqueries(rewrite).data()?;
-        }
+        let plan = fused(plan, options, true)?;
         let (plan, nodes) =
             planned::set_aside(plan, "windows", |plan| WindowNode::of(plan).is_some())?;
         let mut is_live = false;
@@ -82,6 +78,15 @@ impl QueryPlanner for WindowPlanner {
         }
         self.host.create_physical_plan(&plan, &session).await
     }
+}
+
+fn fused(plan: &LogicalPlan, options: &Options, runs_here: bool) -> Result<LogicalPlan> {
+    if !options.fuse {
+        return Ok(plan.clone());
+    }
+    let rewrite =
+        |plan| Ok(fuse(&plan, runs_here)?.map_or_else(|| Transformed::no(plan), Transformed::yes));
+    plan.clone().transform_down_with_subqueries(rewrite).data()
 }
 
 fn has_windows(plan: &LogicalPlan) -> Result<bool> {

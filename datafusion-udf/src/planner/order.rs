@@ -20,6 +20,7 @@ use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, StatisticsArgs, StatisticsContext,
 };
+use transom::Query;
 use transom::sql::Route;
 
 use super::{configured, plan_query};
@@ -39,9 +40,19 @@ pub(super) enum Order {
     Exact,
 }
 
+impl Order {
+    pub fn needed_by(query: &Query) -> Self {
+        match query.uses_order() {
+            _ if query.event_time.has_clock() || query.time.is_none() => Self::Exact,
+            true => Self::Ties,
+            false => Self::Any,
+        }
+    }
+}
+
 /// What sets the order of a query's rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Source {
+pub(super) enum Source {
     Scans,
     Sort,
     /// A limit on unsorted rows: the order also decides which rows there are.
@@ -51,7 +62,7 @@ enum Source {
 }
 
 impl Source {
-    fn of(plan: &LogicalPlan) -> Self {
+    pub fn of(plan: &LogicalPlan) -> Self {
         match plan {
             LogicalPlan::TableScan(_) | LogicalPlan::Values(_) | LogicalPlan::EmptyRelation(_) => {
                 Self::Scans

@@ -27,17 +27,12 @@ use crate::logical::{Spec, WindowNode};
 
 pub(super) async fn plan(logical: &LogicalPlan, session: &dyn Session) -> Result<Operator> {
     let Some(node) = WindowNode::of(logical) else { return internal_err!("expected windows") };
-    let query = &node.spec.query;
     let (order, mut input);
     if node.spec.route == Route::Assign {
         // Rows pass straight through, so their order is for the reader of this node to arrange.
         (order, input) = (Order::Any, plan_query(&node.input, session).await?);
     } else {
-        order = match query.uses_order() {
-            _ if query.event_time.has_clock() || query.time.is_none() => Order::Exact,
-            true => Order::Ties,
-            false => Order::Any,
-        };
+        order = Order::needed_by(&node.spec.query);
         input = order::plan_input(&node.input, order, session).await?;
     }
     if !input.boundedness().is_unbounded() {

@@ -3,7 +3,9 @@
 use crate::Duration;
 
 /// What a stream emits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum Emit {
     /// Each window once, when it expires.
     #[default]
@@ -15,7 +17,9 @@ pub enum Emit {
 }
 
 /// What a bounded query does about late rows. A [`Stream`](crate::Stream) always hands them back.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum OnLate {
     /// Fail with [`Error::Late`](crate::Error::Late).
     #[default]
@@ -25,7 +29,7 @@ pub enum OnLate {
 }
 
 /// The event-time rules of a query. All durations are elapsed time.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct EventTime {
     /// Every key's clock is at least the latest time of any row, minus this.
     pub watermark: Option<Duration>,

@@ -3,7 +3,7 @@
 use crate::{Duration, Literal, Moment};
 
 /// A metric's value in an empty window.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Fill {
     /// The aggregate of no rows: 0 for counts, NULL for most others.
     #[default]
@@ -23,7 +23,7 @@ pub enum Fill {
 }
 
 /// Asks for the empty windows of each key, from its first window to its last or to its clock.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Filling {
     /// Every key is filled from this time, at least.
     pub from: Option<Moment>,

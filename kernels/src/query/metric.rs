@@ -61,16 +61,17 @@ pub struct SortKey {
 }
 
 /// The aggregate that a [`Metric`] computes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Function {
     /// A built-in aggregate, by any of its names in any case.
     Builtin(String),
-    /// A user's aggregate or function.
+    /// A user's aggregate or function. Serializing it is an error.
+    #[serde(skip)]
     Custom(Custom),
 }
 
 /// An aggregate over input columns, and the name of its output column.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Metric {
     /// The name of the output column.
     pub name: String,

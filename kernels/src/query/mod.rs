@@ -11,7 +11,7 @@ pub use metric::{Function, Literal, Metric, SortKey};
 pub use window::{Closed, Window, WindowKind};
 
 /// Windows, keys and metrics over named input columns.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Query {
     /// The windows.
     pub window: Window,

@@ -14,7 +14,7 @@ use crate::{Assigner, Duration, Emit, EventTime, Filling, Query, Result};
 const FIRING: &str = "firing";
 
 /// How a host runs a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Route {
     /// The aggregating form: the query, then the host's aggregates, then [`Call::after`].
     Aggregate,

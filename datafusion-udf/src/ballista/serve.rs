@@ -1,0 +1,47 @@
+//! Runs a scheduler whose queries end even if an executor is lost.
+
+use std::sync::Arc;
+
+use ballista_core::error::Result;
+use ballista_core::extension::SessionConfigExt;
+use ballista_scheduler::cluster::{BallistaCluster, ClusterStateEvent, ClusterStateEventStream};
+use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use ballista_scheduler::scheduler_server::SchedulerServer;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use futures::StreamExt;
+use tokio::net::TcpListener;
+
+type Scheduler = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
+
+/// Runs a scheduler on the host and port of `config`, until that fails.
+///
+/// Unlike Ballista's own server, this cancels adaptive queries when an executor is lost. They
+/// cannot redo a finished stage, and would wait for ever. Other queries carry on.
+pub async fn serve(config: SchedulerConfig) -> Result<()> {
+    config.validate()?;
+    let listener = TcpListener::bind((config.bind_host.as_str(), config.bind_port)).await?;
+    let cluster = BallistaCluster::new_from_config(&config).await?;
+    let events = cluster.cluster_state().cluster_state_events().await?;
+    let scheduler: Scheduler = create_scheduler(cluster, Arc::new(config)).await?;
+    let server = start_grpc_service_with_listener(listener, scheduler.clone());
+    futures::try_join!(server, cancel_after_losses(&scheduler, events)).map(drop)
+}
+
+async fn cancel_after_losses(
+    scheduler: &Scheduler,
+    mut events: ClusterStateEventStream,
+) -> Result<()> {
+    while let Some(event) = events.next().await {
+        if !matches!(event, ClusterStateEvent::RemovedExecutor { .. }) {
+            continue;
+        }
+        for (id, job) in scheduler.state.task_manager.get_running_job_cache().iter() {
+            let config = job.execution_graph.read().await.session_config();
+            if config.ballista_adaptive_query_planner_enabled() {
+                scheduler.cancel_job(id.clone()).await?;
+            }
+        }
+    }
+    Ok(())
+}
