@@ -9,11 +9,14 @@ DUCKDB := $(VENV)/bin/duckdb -unsigned -cmd "LOAD '$(EXTENSION)'"
 # DataFusion is most of a clean build, so the crates that need it are only ever built in release.
 WITH_DATAFUSION := --locked --release -p transom-shell -p transom-datafusion
 WITHOUT_DATAFUSION := --locked --workspace --exclude transom-shell --exclude transom-datafusion
+# Ballista needs a DataFusion with other features, so only these targets build it, and not in release.
+WITH_BALLISTA := --locked -p transom-datafusion --features ballista
 
 export TRANSOM_EXTENSION ?= $(abspath $(EXTENSION))
 export TRANSOM_SHELL ?= $(abspath target/release/transom)
 
 .PHONY: demo duckdb extension shell test snapshots lint bench bench-peers bench-kernels bench-live bench-streams
+.PHONY: test-install test-ballista lint-ballista
 
 # Runs windows over the example data in DuckDB.
 demo: extension $(VENV)/cli.installed
@@ -37,6 +40,15 @@ test: extension shell $(VENV)/dev.installed
 	cargo test $(WITH_DATAFUSION)
 	$(VENV)/bin/python -m pytest -q
 
+# Installs the crates, the shell and the extension in temporary folders, and uses them there.
+test-install: extension shell $(VENV)/dev.installed
+	$(VENV)/bin/python -m pytest -q tests/install
+
+# Compares a scheduler and two executors on loopback with the shell.
+test-ballista: shell $(VENV)/dev.installed
+	cargo build $(WITH_BALLISTA)
+	$(VENV)/bin/python -m pytest -q tests/ballista
+
 # Rewrites the snapshots of the manual's examples. Read the diff before committing it.
 snapshots: extension shell $(VENV)/cli.installed
 	INSTA_UPDATE=always cargo test --locked -p transom-tests --test docs
@@ -48,6 +60,11 @@ lint: $(VENV)/dev.installed
 	$(VENV)/bin/mypy
 	cargo clippy $(WITHOUT_DATAFUSION) --all-targets -- -D warnings
 	cargo clippy $(WITH_DATAFUSION) --all-targets -- -D warnings
+
+# Lints the Ballista feature, and checks the documentation of both libraries with all their features.
+lint-ballista:
+	cargo clippy $(WITH_BALLISTA) -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc $(WITH_BALLISTA) -p transom --no-deps
 
 # Runs every benchmark, or with options only the comparison with the peers: see `make bench BENCH=--help`.
 bench: bench-peers $(if $(BENCH),,bench-kernels bench-live bench-streams)
@@ -73,3 +90,5 @@ $(VENV)/bin/python:
 $(VENV)/%.installed: requirements/%.txt $(wildcard requirements/*.txt) | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
+
+include duckdb-ext/community/targets.mk
