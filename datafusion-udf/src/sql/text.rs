@@ -1,7 +1,7 @@
 //! Plans the pieces of SQL that a call holds as strings.
 
-use datafusion::common::{DFSchema, plan_datafusion_err};
-use datafusion::error::Result;
+use datafusion::common::{Column, DFSchema, SchemaError, plan_datafusion_err};
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::VisitMut;
@@ -17,7 +17,21 @@ pub(super) fn expression(
     context: &mut dyn RelationPlannerContext,
 ) -> Result<Expr> {
     let expr = parse(sql, context, |parser| parser.parse_expr())?;
-    context.sql_to_expr(expr, schema)
+    context.sql_to_expr(expr, schema).map_err(reword_unknown_column)
+}
+
+/// Gives an unknown column the message that it has in every host.
+fn reword_unknown_column(error: DataFusionError) -> DataFusionError {
+    if let DataFusionError::SchemaError(cause, _) = error.find_root()
+        && let SchemaError::FieldNotFound { field, valid_fields } = cause.as_ref()
+    {
+        let columns: Vec<_> = valid_fields.iter().map(Column::name).collect();
+        return plan_datafusion_err!(
+            "{}",
+            transom::Error::unknown_column(&field.flat_name(), &columns)
+        );
+    }
+    error
 }
 
 pub(super) fn relation(sql: &str, context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {

@@ -199,7 +199,9 @@ async fn mistakes_are_named() {
     let ctx = trades().await;
     for (call, cause) in [
         ("tumble('missing', 'ts', '1m')", "missing' not found"),
-        ("tumble(t, 'when_traded', '1m')", "when_traded"),
+        ("tumble(t, 'when_traded', '1m')", "no column 'when_traded'; its columns are ts, k, v"),
+        ("tumble(t, ts, '1m', by => 'venue')", "no column 'venue'"),
+        ("tumble(t, ts, '1m', metrics => 'bit_or(v + size)')", "no column 'size'"),
         ("tumble('absent.parquet', 'ts', '1m')", "no readable file"),
         ("tumble(t, k, '1m')", "time"),
         ("tumble(t, ts, '1m', metrics => 'sum(v +) AS s')", "v +"),
