@@ -54,12 +54,17 @@ impl Input {
             }
             _ if is_query(&tokens) || looks_like_query(text) => Self::Query(format!("({sql})")),
             // In `a--b.csv`, the comment is part of a path.
-            _ => match table(&tokens, dialect).filter(|_| sql == text.replace('`', "\"")) {
+            _ => match table(&tokens, dialect).filter(|_| unquoted(&sql) == unquoted(text)) {
                 Some(parts) => Self::Table(parts),
                 None => Self::File(text.to_owned()),
             },
         })
     }
+}
+
+/// Printing changes how names are quoted.
+fn unquoted(text: &str) -> String {
+    text.replace(['`', '"'], "")
 }
 
 fn is_call(name: &Token, group: &Token) -> bool {

@@ -130,6 +130,7 @@ fn inputs_are_told_apart() {
         assert_eq!(input(DATAFUSION, text).sql(), sql);
     }
     assert_eq!(input(DUCKDB, "Trades").sql(), r#""Trades""#);
+    assert_eq!(input(DUCKDB, r#"`a"b`."c`d""#).sql(), r#""a""b"."c`d""#);
     for path in
         ["a.PARQUET", "data/*.csv", "s3://b/k", "it's.csv", "a--b", "t; DROP TABLE t", "(1) a.csv"]
     {
