@@ -24,6 +24,9 @@ pub const EMPTY_WINDOWS_PER_QUERY: u64 = 2_000_000_000;
 /// The most windows without new rows that one move of a stream's watermark gives, over all keys.
 pub const EMPTY_WINDOWS_PER_JUMP: u64 = 100_000_000;
 
+/// The most bytes in a stream's snapshot, or in one log of its changes.
+pub const SNAPSHOT_BYTES: u64 = 16 << 30;
+
 /// The most entries, and the most distinct aggregates, in the `metrics` of one SQL call.
 pub const METRICS: usize = 1000;
 

@@ -25,7 +25,9 @@ impl Aggregate for Count {
     }
 
     fn update(&self, rows: &Rows<'_>, states: &mut [i64]) -> Result<()> {
-        rows.reduce(states, |count, _| *count += 1, |count, run| *count += run.len() as i64);
+        // It would take 2^63 rows to wrap, or a forged snapshot, which must not panic.
+        let add = |count: &mut i64, rows: usize| *count = count.wrapping_add(rows as i64);
+        rows.reduce(states, |count, _| add(count, 1), |count, run| add(count, run.len()));
         Ok(())
     }
 

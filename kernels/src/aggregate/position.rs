@@ -109,7 +109,7 @@ impl<K: Value> Aggregate for Position<K> {
         let (nulls, tie) = (rows.args[0].logical_nulls(), K::default());
         rows.for_each(states, |seen, row| {
             let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-            seen.rows += 1;
+            seen.rows = seen.rows.saturating_add(1);
             if keys.is_some() || !is_valid {
                 seen.stamps.push(stamp(rows, row));
             }

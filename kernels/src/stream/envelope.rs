@@ -9,6 +9,7 @@ use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
 use super::table::Shard;
+use crate::limits::SNAPSHOT_BYTES;
 use crate::plan::Layers;
 use crate::value::plain_type;
 use crate::{Emit, Error, Function, Result, stored};
@@ -60,7 +61,18 @@ pub(super) fn seal(
     stored::write(&Header { query: fingerprint(plan)?, shard, token }, &mut out)?;
     records(&mut out)?;
     out.extend(crc32fast::hash(&out).to_le_bytes());
-    Ok(out)
+    check_size(kind, out.len() as u64).map(|()| out)
+}
+
+fn check_size(kind: Kind, bytes: u64) -> Result<()> {
+    if bytes > SNAPSHOT_BYTES {
+        return Err(Error::Limit(format!(
+            "{} has {bytes} bytes, and the limit is {SNAPSHOT_BYTES}; keep less state with key_ttl \
+             or shorter windows, or divide the keys among several streams",
+            kind.name()
+        )));
+    }
+    Ok(())
 }
 
 /// The header and the records.
@@ -75,6 +87,7 @@ pub(super) fn open<'a>(
             kind.name()
         )));
     };
+    check_size(kind, bytes.len() as u64)?;
     let parts = rest
         .split_first_chunk()
         .and_then(|(version, rest)| Some((version, rest.split_last_chunk()?)));
@@ -176,4 +189,10 @@ fn type_name(data_type: &DataType) -> String {
         _ => "other".to_owned(),
     };
     format!("{kind}/{}", data_type.primitive_width().unwrap_or(0))
+}
+
+#[test]
+fn a_snapshot_past_the_limit_is_refused() {
+    assert!(check_size(Kind::Snapshot, SNAPSHOT_BYTES).is_ok());
+    assert!(matches!(check_size(Kind::Snapshot, SNAPSHOT_BYTES + 1), Err(Error::Limit(_))));
 }

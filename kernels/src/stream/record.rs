@@ -169,7 +169,8 @@ impl Stream {
 
 /// Fails unless the key is as the engine assumes.
 fn check(key: &Key, geometry: &Geometry) -> Result<()> {
-    let in_order = key.panes.is_sorted_by(|a, b| a.from < b.from && a.last <= b.last);
+    let in_order = key.panes.iter().all(|pane| pane.from <= pane.last)
+        && key.panes.is_sorted_by(|a, b| a.last < b.from);
     let fits = key
         .numbering
         .as_ref()

@@ -191,8 +191,8 @@ impl Table {
     /// after every window are not worth it, so unless `now`, it waits until rows have paid for it.
     pub(super) fn renumber(&mut self, plan: &Layers, clocks: &Clocks, now: bool) -> Result<()> {
         let outnumber = |live: usize| {
-            self.keys.len()
-                >= (2 * live).saturating_mul(self.shard.count as usize) + plan.tuning.forgotten_keys
+            let in_all_shards = (2 * live).saturating_mul(self.shard.count as usize);
+            self.keys.len() >= in_all_shards.saturating_add(plan.tuning.forgotten_keys)
         };
         let is_paid_for =
             now || outnumber(self.most_live) || self.rows_since_renumbered / 8 >= self.keys.len();

@@ -1,6 +1,7 @@
 //! Strings as their bytes, and every type without a simpler form in Arrow's row format.
 
 use std::cmp::Ordering;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::builder::make_view;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{Codec, Value};
-use crate::Result;
+use crate::{Result, stored};
 
 /// The longest string that an Arrow view holds in itself.
 pub(crate) const INLINE_BYTES: usize = 12;
@@ -141,7 +142,11 @@ impl Bytes {
         let parser = converter.parser();
         let rows = values.map(|value| value.map_or(null.row(0), |bytes| parser.parse(bytes)));
         let rows: Vec<_> = rows.collect();
+        // Restored values can be any bytes, and Arrow's only check of them is to panic.
+        let decoded = catch_unwind(AssertUnwindSafe(|| converter.convert_rows(rows)))
+            .map_err(|_| stored::corrupt("a nested value is malformed"))??;
+        decoded[0].to_data().validate_full()?;
         // The row format forgets dictionaries inside nested types.
-        Ok(cast_with_options(&converter.convert_rows(rows)?[0], data_type, &strict)?)
+        Ok(cast_with_options(&decoded[0], data_type, &strict)?)
     }
 }

@@ -96,6 +96,38 @@ fn every_truncation_and_byte_flip_is_an_error() {
     }
 }
 
+/// `snapshot` with each byte replaced in turn, behind a checksum that matches.
+fn forged(snapshot: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    const GREATEST: &[u8] = b"\xfe\xff\xff\xff\xff\xff\xff\xff\xff\x01";
+    const LEAST: &[u8] = b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01";
+    let sealed = &snapshot[..snapshot.len() - size_of::<u32>()];
+    (0..sealed.len()).flat_map(move |index| {
+        [&[0], &[1], &[0x7e], GREATEST, LEAST].map(|new| {
+            let bytes = [&sealed[..index], new, &sealed[index + 1..]].concat();
+            [&bytes[..], &crc32fast::hash(&bytes).to_le_bytes()].concat()
+        })
+    })
+}
+
+#[test]
+fn a_forged_snapshot_is_an_error_or_a_stream_that_does_not_panic() {
+    for window in window_kinds() {
+        let mut case = Case { keys: crate::keys::KeyLayout::List, ..small_case(window) };
+        case.query.metrics = ["count()", "imin(y)", "collect(y)"].map(metric).to_vec();
+        case.query.event_time.watermark = Some(Ticks(8));
+        let (plan, rows) = (case.plan(), case.batch(&case.rows));
+        let mut stream = Stream::new(&plan).unwrap();
+        stream.push(&rows.slice(0, 4)).unwrap();
+        let resume = |snapshot: Vec<u8>| {
+            let (mut stream, _) = Stream::restore(&plan, &snapshot)?;
+            stream.push(&rows.slice(3, 3))?;
+            stream.flush()
+        };
+        let outcomes: Vec<_> = forged(&stream.snapshot(b"").unwrap()).map(resume).collect();
+        assert!(outcomes.iter().any(Result::is_ok) && outcomes.iter().any(Result::is_err));
+    }
+}
+
 #[test]
 fn a_snapshot_of_another_query_is_an_error() {
     let case = small_case(Window::tumble(Ticks(10)));
