@@ -12,11 +12,16 @@ WITHOUT_DATAFUSION := --locked --workspace --exclude transom-shell --exclude tra
 # Ballista needs a DataFusion with other features, so only these targets build it, and not in release.
 WITH_BALLISTA := --locked -p transom-datafusion --features ballista
 
+GENERATED_CALLS := cargo test $(WITHOUT_DATAFUSION) --test contract -- --ignored
+CAPPED := ulimit -d 8000000 && timeout 3600
+FUZZ_SECONDS ?= 600
+
 export TRANSOM_EXTENSION ?= $(abspath $(EXTENSION))
 export TRANSOM_SHELL ?= $(abspath target/release/transom)
 
 .PHONY: demo duckdb extension shell test snapshots lint bench bench-peers bench-kernels bench-live bench-streams
 .PHONY: test-install test-ballista lint-ballista
+.PHONY: test-faults test-valgrind fuzz
 
 # Runs windows over the example data in DuckDB.
 demo: extension $(VENV)/cli.installed
@@ -37,6 +42,7 @@ shell:
 
 test: extension shell $(VENV)/dev.installed
 	cargo test $(WITHOUT_DATAFUSION)
+	$(GENERATED_CALLS)
 	cargo test $(WITH_DATAFUSION)
 	$(VENV)/bin/python -m pytest -q
 
@@ -49,17 +55,37 @@ test-ballista: shell $(VENV)/dev.installed
 	cargo build $(WITH_BALLISTA)
 	$(VENV)/bin/python -m pytest -q tests/ballista
 
+# Runs the tests of limits, damage and failure, with 8 GB for each process and an hour for each step.
+# TRANSOM_CALLS=100000 sets how many generated calls each host gets.
+test-faults: extension shell $(VENV)/dev.installed
+	cargo test $(WITHOUT_DATAFUSION) --no-run
+	$(CAPPED) cargo test $(WITHOUT_DATAFUSION) --lib --tests -- limit snapshot refuse errors:: extremes:: names::
+	$(CAPPED) $(GENERATED_CALLS) --nocapture
+	$(CAPPED) $(VENV)/bin/python -m pytest -q -k 'resources or safety or checkpoints or refused'
+
+# Fails on a bad memory access or a leak in the DuckDB CLI. Needs valgrind.
+test-valgrind: extension $(VENV)/cli.installed
+	tests/valgrind.sh
+
+# Fuzzes each parser for FUZZ_SECONDS. Needs `cargo install --locked cargo-fuzz`.
+fuzz:
+	for target in $$(cargo fuzz list); do \
+		cargo fuzz run --dev --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+
 # Rewrites the snapshots of the manual's examples. Read the diff before committing it.
 snapshots: extension shell $(VENV)/cli.installed
 	INSTA_UPDATE=always cargo test --locked -p transom-tests --test docs
 
 lint: $(VENV)/dev.installed
 	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	cargo clippy $(WITHOUT_DATAFUSION) --all-targets -- -D warnings
 	cargo clippy $(WITH_DATAFUSION) --all-targets -- -D warnings
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
 
 # Lints the Ballista feature, and checks the documentation of both libraries with all their features.
 lint-ballista:

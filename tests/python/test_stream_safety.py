@@ -52,6 +52,22 @@ def test_kill(path):
             rows = committed
 
 
+@pytest.mark.parametrize("threshold", ["1KB", "1GB"])
+def test_full_disk(path, threshold):
+    """A limit on the size of files stands in for it, and stops a checkpoint or the write-ahead log."""
+    with connect(path) as con:
+        start(con)
+    inserts = (f"INSERT INTO t {trades(n, n + 20_000)};" for n in range(500, 2_000_000, 20_000))
+    capped = f'trap "" XFSZ; ulimit -f {path.stat().st_size // 1024 + 2000}; exec "$@"'
+    script = f"SET checkpoint_threshold = '{threshold}';" + "\n".join(inserts)
+    done = subprocess.run(
+        ["bash", "-c", capped, "-", *CLI, path], input=script, capture_output=True, text=True
+    )
+    assert done.returncode == 1 and "too large" in done.stderr
+    with connect(path) as con:
+        assert_continues(con, one(con, "SELECT count(*) FROM t"))
+
+
 def test_racing_writers(con):
     start(con)
 

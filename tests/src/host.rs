@@ -38,12 +38,12 @@ impl Host {
     }
 
     /// The command that runs a script and prints its results as tables.
-    fn command(self) -> Command {
+    pub(crate) fn command(self) -> Command {
         match self {
             Self::DuckDb => {
                 let extension = built("TRANSOM_EXTENSION", "target/transom.duckdb_extension");
                 let extension = extension.to_string_lossy().replace('\'', "''");
-                let mut command = Command::new(root().join("target/venv/bin/duckdb"));
+                let mut command = Command::new(duckdb_cli());
                 command.args(["-no-init", "-unsigned", "-bail", "-markdown", "-nullvalue", "NULL"]);
                 command.args(["-cmd", &format!("LOAD '{extension}'; SET TimeZone = 'UTC';")]);
                 command.arg("session.db");
@@ -64,6 +64,13 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in a workspace")
 }
 
+/// The program itself rather than its launcher, so that its process can be measured and ended.
+fn duckdb_cli() -> PathBuf {
+    let pythons = fs::read_dir(root().join("target/venv/lib")).into_iter().flatten().flatten();
+    let mut programs = pythons.map(|python| python.path().join("site-packages/duckdb_cli/duckdb"));
+    programs.find(|program| program.exists()).expect("the DuckDB CLI; `make test` installs it")
+}
+
 fn built(variable: &str, default: &str) -> PathBuf {
     let path = root().join(std::env::var_os(variable).unwrap_or_else(|| default.into()));
     assert!(path.exists(), "{} is missing: run `make test`, or set {variable}", path.display());
@@ -72,7 +79,7 @@ fn built(variable: &str, default: &str) -> PathBuf {
 
 /// A scratch folder that holds `examples/`, the files that scripts write, and DuckDB's database.
 pub struct Session {
-    folder: TempDir,
+    pub(crate) folder: TempDir,
 }
 
 impl Default for Session {

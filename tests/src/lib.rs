@@ -2,10 +2,12 @@
 //!
 //! `make test` builds both. `TRANSOM_EXTENSION` and `TRANSOM_SHELL` name other builds.
 
+mod connection;
 mod host;
 mod page;
 mod table;
 
+pub use connection::Connection;
 pub use host::{Host, Session, root};
 pub use page::{Example, Expected, examples};
 pub use table::Table;

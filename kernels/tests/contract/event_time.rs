@@ -17,7 +17,7 @@ use crate::model::Model;
 use crate::time_type::TimeType;
 
 /// Streams of every kind of window that the model can replay out of order.
-fn modelled_streams() -> impl Strategy<Value = Case> {
+pub fn modelled_streams() -> impl Strategy<Value = Case> {
     let shapes =
         prop_oneof![4 => generate::grids(), 2 => generate::sessions(), 1 => generate::counts()];
     with_clocks(cases(shapes.boxed(), bars()))

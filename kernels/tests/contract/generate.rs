@@ -18,15 +18,20 @@ use crate::keys::KeyLayout;
 use crate::row::Row;
 use crate::time_type::TimeType;
 
-/// Checks a property on seeded cases, and reports the smallest failure that it finds.
-#[track_caller]
-pub fn check<S: Strategy>(strategy: S, property: impl Fn(S::Value) -> Result<(), TestCaseError>) {
+/// A seeded source of cases.
+pub fn runner() -> TestRunner {
     let mut config =
         Config { failure_persistence: None, max_shrink_iters: 4000, ..Config::default() };
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
     }
-    if let Err(failure) = TestRunner::new(config).run(&strategy, property) {
+    TestRunner::new(config)
+}
+
+/// Checks a property on seeded cases, and reports the smallest failure that it finds.
+#[track_caller]
+pub fn check<S: Strategy>(strategy: S, property: impl Fn(S::Value) -> Result<(), TestCaseError>) {
+    if let Err(failure) = runner().run(&strategy, property) {
         panic!("{failure}");
     }
 }

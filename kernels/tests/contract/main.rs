@@ -8,6 +8,7 @@ mod case;
 mod drive;
 mod event_time;
 mod generate;
+mod hosts;
 mod keys;
 mod model;
 mod row;

@@ -95,7 +95,7 @@ impl TimeType {
         }
     }
 
-    fn respell_moment(self, moment: &mut Moment) {
+    pub fn respell_moment(self, moment: &mut Moment) {
         *moment = match (*moment, self) {
             (Moment::TimeOfDay(hours), _) => Moment::TimeOfDay(hours * HOUR),
             (Moment::Integer(tick), Self::NewYork(_)) => {

@@ -2,8 +2,11 @@
 
 mod aggregates;
 mod errors;
+mod extremes;
 mod flights;
+mod limits;
 mod metrics;
+mod names;
 mod ties;
 
 use transom_tests::Table;
