@@ -46,7 +46,7 @@ pub struct Assignment {
 impl Assigner {
     /// Whether a row's windows depend on other rows, so that only an
     /// aggregation can find them: sessions, count windows, infinite cumulate, and `align`.
-    pub fn needs_whole_input(window: &Window) -> bool {
+    pub(crate) fn needs_whole_input(window: &Window) -> bool {
         use WindowKind::{Count, Cumulate, Session};
         window.align.is_some()
             || matches!(window.kind, Session { .. } | Count { .. } | Cumulate { size: None, .. })
@@ -57,7 +57,7 @@ impl Assigner {
     /// # Errors
     ///
     /// If an option does not suit the type or another option, or the window
-    /// [needs the whole input](Self::needs_whole_input).
+    /// depends on other rows, as a session does.
     pub fn new(window: &Window, time_type: &DataType) -> Result<Self> {
         if Self::needs_whole_input(window) {
             return Err(invalid!(
