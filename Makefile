@@ -19,9 +19,9 @@ FUZZ_SECONDS ?= 600
 export TRANSOM_EXTENSION ?= $(abspath $(EXTENSION))
 export TRANSOM_SHELL ?= $(abspath target/release/transom)
 
-.PHONY: demo duckdb extension shell test snapshots lint bench bench-peers bench-kernels bench-live bench-streams
+.PHONY: demo duckdb extension shell test test-kafka snapshots lint bench bench-peers bench-kernels bench-live bench-streams
 .PHONY: test-install test-ballista lint-ballista
-.PHONY: test-faults test-valgrind fuzz
+.PHONY: test-faults test-valgrind fuzz bench-pipeline
 
 # Runs windows over the example data in DuckDB.
 demo: extension $(VENV)/cli.installed
@@ -73,6 +73,10 @@ fuzz:
 		cargo fuzz run --dev --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
 
+# Kills a job again and again while it reads from a real broker, on loopback.
+test-kafka: shell $(VENV)/dev.installed target/tansu/bin/tansu
+	$(VENV)/bin/python -m pytest -q -s shell/tests/with_broker.py
+
 # Rewrites the snapshots of the manual's examples. Read the diff before committing it.
 snapshots: extension shell $(VENV)/cli.installed
 	INSTA_UPDATE=always cargo test --locked -p transom-tests --test docs
@@ -93,7 +97,7 @@ lint-ballista:
 	RUSTDOCFLAGS="-D warnings" cargo doc $(WITH_BALLISTA) -p transom --no-deps
 
 # Runs every benchmark, or with options only the comparison with the peers: see `make bench BENCH=--help`.
-bench: bench-peers $(if $(BENCH),,bench-kernels bench-live bench-streams)
+bench: bench-peers $(if $(BENCH),,bench-kernels bench-live bench-streams bench-pipeline)
 
 bench-peers: extension shell $(VENV)/bench.installed
 	$(VENV)/bin/python -m benches.compare $(BENCH)
@@ -109,6 +113,13 @@ bench-live:
 # Times streams in DuckDB, and follows their memory and file size.
 bench-streams: extension $(VENV)/bench.installed
 	$(VENV)/bin/python -m benches.streams
+
+# Measures records a second from a socket and from Kafka to bars, beside decoding alone.
+bench-pipeline: shell
+	cargo bench --locked -p transom-shell -p transom-datafusion --bench pipeline
+
+target/tansu/bin/tansu:
+	CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug tansu@0.6.0 --features dynostore --root target/tansu
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

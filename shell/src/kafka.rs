@@ -90,8 +90,9 @@ impl Topic {
     /// Why a client can reach no broker, if it cannot.
     pub fn trouble(&self, reports: &Reports) -> Option<String> {
         let reported = reports.0.lock();
-        let cause = reported.last_error.as_ref().filter(|_| !reported.is_connected)?;
-        Some(self.error(format!("waiting for a broker: {cause}")).message().into_owned())
+        let cause = reported.last_error.as_deref().unwrap_or("none is connected");
+        let error = || self.error(format!("waiting for a broker: {cause}")).message().into_owned();
+        reported.is_cut_off.then(error)
     }
 
     /// An error about this topic. librdkafka's messages can quote properties.
@@ -113,7 +114,7 @@ pub(crate) struct Reports(Mutex<Reported>);
 #[derive(Default)]
 struct Reported {
     last_error: Option<String>,
-    is_connected: bool,
+    is_cut_off: bool,
     /// The first offset, and the offset after the last, of each partition. They are negative until known.
     offsets: HashMap<i32, (i64, i64)>,
     lost_message: Option<KafkaError>,
@@ -127,7 +128,7 @@ impl Reports {
     /// The messages of `partition` from the offset `next`, or from its start.
     pub fn backlog(&self, partition: i32, next: Option<u64>) -> Option<u64> {
         let (first, end) = *self.0.lock().offsets.get(&partition)?;
-        Some(u64::try_from(end).ok()?.saturating_sub(next.or(first.try_into().ok())?))
+        Some(u64::try_from(end).ok()?.saturating_sub(next.unwrap_or(first.max(0).unsigned_abs())))
     }
 
     pub fn last_partition(&self) -> Option<i32> {
@@ -154,7 +155,8 @@ impl ClientContext for Reports {
         let known = partitions.filter(|it| it.partition >= 0 && !it.unknown);
         let mut reported = self.0.lock();
         reported.offsets = known.map(|it| (it.partition, (it.lo_offset, it.hi_offset))).collect();
-        reported.is_connected = statistics.brokers.values().any(|broker| broker.state == "UP");
+        let mut brokers = statistics.brokers.values().filter(|it| it.source != "logical");
+        reported.is_cut_off = !brokers.any(|broker| broker.state == "UP");
     }
 }
 

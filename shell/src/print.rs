@@ -12,7 +12,7 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
 use futures::TryStreamExt;
 
-fn is_table(print: &PrintOptions) -> bool {
+pub(crate) fn is_table(print: &PrintOptions) -> bool {
     matches!(print.format, PrintFormat::Table | PrintFormat::Automatic)
 }
 

@@ -7,7 +7,7 @@ use datafusion::error::Result;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 use datafusion_cli::exec::exec_from_commands;
-use datafusion_cli::print_options::PrintOptions;
+use datafusion_cli::print_options::{MaxRows, PrintOptions};
 
 use crate::pipelines::Outcome;
 use crate::{Session, print};
@@ -41,6 +41,9 @@ pub(crate) async fn run_statements(
     sql: &str,
     print: &PrintOptions,
 ) -> Result<()> {
+    // Only a table says that it leaves rows out. datafusion-cli would cut the other formats short too.
+    let maxrows = if print::is_table(print) { print.maxrows } else { MaxRows::Unlimited };
+    let print = &PrintOptions { maxrows, ..print.clone() };
     for sql in statements(sql) {
         let start = Instant::now();
         match session.pipelines.run(sql).await? {

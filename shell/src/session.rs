@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::catalog::CatalogProviderList;
 use datafusion::common::plan_datafusion_err;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -41,6 +42,8 @@ pub struct Settings {
 /// Its jobs need the Tokio runtime that started them: [`close`](Self::close) it before that ends.
 pub struct Session {
     context: SessionContext,
+    /// Without the wrappers that find files by name, which cannot drop a schema.
+    catalogs: Arc<dyn CatalogProviderList>,
     pub(crate) pipelines: Pipelines,
 }
 
@@ -54,16 +57,17 @@ impl Session {
         if let Some(bytes) = settings.disk_limit {
             runtime = runtime.with_max_temp_directory_size(bytes as u64);
         }
-        let context = SessionContext::new_with_config_rt(config(settings)?, runtime.build_arc()?)
-            .enable_url_table();
+        let context = SessionContext::new_with_config_rt(config(settings)?, runtime.build_arc()?);
         let catalogs = Arc::clone(context.state().catalog_list());
+        let context = context.enable_url_table();
+        let with_files = Arc::clone(context.state().catalog_list());
         context.register_catalog_list(Arc::new(DynamicObjectStoreCatalog::new(
-            catalogs,
+            with_files,
             context.state_weak_ref(),
         )));
         context.register_udtf("parquet_metadata", Arc::new(ParquetMetadataFunc {}));
         transom_datafusion::register(&context)?;
-        Ok(Self { pipelines: Pipelines::new(context.clone())?, context })
+        Ok(Self { pipelines: Pipelines::new(context.clone())?, context, catalogs })
     }
 
     /// The context, for registering tables and functions. Only [`sql`](Self::sql) knows streams and jobs.
@@ -151,15 +155,21 @@ impl CliSessionContext for Session {
     }
 
     async fn execute_logical_plan(&self, plan: LogicalPlan) -> Result<DataFrame> {
-        if let LogicalPlan::Ddl(statement) = &plan {
-            self.pipelines.before_ddl(statement).await?;
-        }
-        if !matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_))) {
+        let LogicalPlan::Ddl(statement) = &plan else {
             return self.context.execute_logical_plan(plan).await;
-        }
-        // A table keeps the order of the query that fills it, as it would on one thread.
+        };
+        self.pipelines.before_ddl(statement).await?;
         let mut state = self.context.state();
-        state.config_mut().options_mut().set("transom.keep_order", "true")?;
+        match statement {
+            // A table keeps the order of the query that fills it, as it would on one thread.
+            DdlStatement::CreateMemoryTable(_) => {
+                state.config_mut().options_mut().set("transom.keep_order", "true")?
+            }
+            DdlStatement::DropCatalogSchema(_) => {
+                state.register_catalog_list(Arc::clone(&self.catalogs))
+            }
+            _ => return self.context.execute_logical_plan(plan).await,
+        }
         SessionContext::new_with_state(state).execute_logical_plan(plan).await
     }
 }

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, SortExpr, TableT
 use datafusion::physical_expr::create_lex_ordering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::parser::{CreateExternalTable, Statement};
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
 
 use crate::format::{Decoder, Format};
@@ -175,6 +176,12 @@ async fn plan_columns(
     // DataFusion's SQL has no name for the map type, so a map is planned as the list of its entries.
     let are_maps: Vec<_> =
         statement.columns.iter_mut().map(|it| list_entries(&mut it.data_type)).collect();
+    // The planner looks the name up, and would open a pipe of that name.
+    let name = std::mem::replace(&mut statement.name, ast::Ident::new("new stream").into());
+    let name = object_name_to_table_reference(
+        name,
+        state.config_options().sql_parser.enable_ident_normalization,
+    )?;
     let plan = state.statement_to_plan(Statement::CreateExternalTable(statement)).await?;
     let LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) = plan else {
         return internal_err!("expected an external table");
@@ -197,7 +204,7 @@ async fn plan_columns(
             Arc::clone(field)
         }
     });
-    Ok((table.name, Arc::new(Schema::new(fields.collect::<Vec<_>>())), table.order_exprs))
+    Ok((name, Arc::new(Schema::new(fields.collect::<Vec<_>>())), table.order_exprs))
 }
 
 /// Turns a map type into a list of entries, and says whether it was one.

@@ -8,13 +8,9 @@ import subprocess
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from harness import SHELL, transom
 
-SHELL = os.path.abspath(os.environ.get("TRANSOM_SHELL", "target/release/transom"))
 SUMS = "SELECT s FROM tumble(range(10), value, 5, metrics => 'sum(value) AS s') ORDER BY s"
-
-
-def transom(*args, stdin=""):
-    return subprocess.run([SHELL, *args], input=stdin, capture_output=True, text=True, timeout=120)
 
 
 def csv(*args, stdin=""):
@@ -32,6 +28,10 @@ def test_sql_comes_from_a_command_a_file_or_a_pipe(tmp_path):
     (tmp_path / "sums.sql").write_text(SUMS)
     expected = ["s", "10", "35"]
     assert csv("-c", SUMS) == csv("-f", tmp_path / "sums.sql") == csv(stdin=SUMS) == expected
+
+
+def test_only_a_table_leaves_rows_out():
+    assert len(csv("-c", "SELECT * FROM range(100000)")) == 100_001
 
 
 def test_a_script_is_cut_only_at_real_semicolons(tmp_path):

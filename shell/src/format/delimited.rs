@@ -16,10 +16,12 @@ use crate::options::Options;
 
 #[derive(Clone)]
 pub(crate) struct Delimited {
-    quotes: Quotes,
+    pub(super) quotes: Quotes,
+    /// Whether the user chose it. Otherwise a header may show another.
+    has_delimiter: bool,
     newlines_in_values: bool,
     trims: bool,
-    /// `None`: a first line is a header if it names every column.
+    /// `None`: a first line is a header if it names most columns.
     has_header: Option<bool>,
     header: Option<Header>,
     values: Values,
@@ -35,7 +37,8 @@ struct Header {
 impl Delimited {
     /// On a socket, one stray quote could hold back all later lines, so quotes end with the line.
     pub(super) fn new(options: &mut Options, is_socket: bool) -> Result<Self> {
-        let delimiter = options.byte("delimiter")?.unwrap_or(b',');
+        let chosen = options.byte("delimiter")?;
+        let delimiter = chosen.unwrap_or(b',');
         let quote = options.byte("quote")?.unwrap_or(b'"');
         if delimiter == quote {
             return plan_err!("the options 'delimiter' and 'quote' must differ");
@@ -46,6 +49,7 @@ impl Delimited {
         ];
         Ok(Self {
             quotes: Quotes { delimiter, quote },
+            has_delimiter: chosen.is_some(),
             newlines_in_values: options.flag("newlines_in_values")?.unwrap_or(!is_socket),
             trims: options.flag("trim")?.unwrap_or(true),
             has_header: options.flag("has_header")?,
@@ -78,6 +82,18 @@ impl Delimited {
         if self.has_header == Some(false) {
             return Ok(None);
         }
+        if let Some(delimiter) = self.other_delimiter(first).filter(|_| !self.has_delimiter) {
+            let other = Self {
+                quotes: Quotes { delimiter, ..self.quotes },
+                has_delimiter: true,
+                ..self.clone()
+            };
+            if let Ok(Some(found @ Self { header: Some(_), .. })) =
+                other.after_header(first, schema)
+            {
+                return Ok(Some(found));
+            }
+        }
         let fields = self.quotes.count_fields(first);
         let names = match self.split(&BinaryArray::from_vec(vec![first]), fields) {
             Ok(names) => names,
@@ -96,14 +112,14 @@ impl Delimited {
         };
         let is_in_order =
             found.iter().enumerate().all(|(column, it)| it.is_none_or(|it| it == column));
-        match self.needs_header() {
+        match self.needs_header() || found.iter().flatten().count() * 2 > found.len() {
             false => Ok(None),
             // The table only gives the columns other names.
             true if fields == found.len() && is_in_order => Ok(Some(self.clone())),
             true => Err(format!(
                 "the header has no column {}{}",
                 excerpt(schema.field(missing).name()),
-                self.other_delimiter(first).unwrap_or_default()
+                self.advise_delimiter(first).unwrap_or_default()
             )
             .into()),
         }
@@ -149,20 +165,26 @@ impl Delimited {
         if fields == expected || memchr::memchr_iter(b'\n', line).count() > 1 {
             return error.into();
         }
-        let way_out = self.other_delimiter(line).unwrap_or_else(|| match fields > expected {
+        let way_out = self.advise_delimiter(line).unwrap_or_else(|| match fields > expected {
             true => "; quote the values that hold the delimiter".to_owned(),
-            false => "; if it is a title above the data, set 'skip_lines'".to_owned(),
+            false => "; give every column a field, if only an empty one".to_owned(),
         });
         format!("it has {fields} field(s), not {expected}{way_out}").into()
     }
 
-    /// Advice, if `line` seems to have another delimiter.
-    fn other_delimiter(&self, line: &[u8]) -> Option<String> {
+    /// A common delimiter that `line` has more of than ours.
+    fn other_delimiter(&self, line: &[u8]) -> Option<u8> {
         let count = |&byte: &u8| memchr::memchr_iter(byte, line).count();
-        let likely = *b"|\t;,".iter().max_by_key(|byte| count(byte))?;
-        (count(&likely) > count(&self.quotes.delimiter)).then(|| {
-            format!("; set 'delimiter' '{}' if that parts the fields", likely.escape_ascii())
-        })
+        b"|\t;,"
+            .iter()
+            .copied()
+            .max_by_key(count)
+            .filter(|it| count(it) > count(&self.quotes.delimiter))
+    }
+
+    fn advise_delimiter(&self, line: &[u8]) -> Option<String> {
+        let delimiter = self.other_delimiter(line)?.escape_ascii();
+        Some(format!("; set 'delimiter' '{delimiter}' if that parts the fields"))
     }
 }
 

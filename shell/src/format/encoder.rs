@@ -41,9 +41,12 @@ impl Encoder {
             writer.write(rows)?;
             Ok(writer.into_inner())
         };
-        // Spaces around a value are only kept inside quotes.
+        // Only quotes keep the spaces around a value, and tell a row of NULLs from an empty line.
         let text: Vec<u8> = write(*options.clone())?;
-        match quotes(options).has_padding(&text) {
+        let quotes = quotes(options);
+        let mut lines = text.split_inclusive(|&byte| byte == b'\n');
+        match quotes.has_padding(&text) || lines.any(|line| quotes.is_blank(line.trim_ascii_end()))
+        {
             true => write(options.clone().with_quote_style(QuoteStyle::NonNumeric)),
             false => Ok(text),
         }

@@ -71,6 +71,9 @@ fn bytes(records: &BinaryArray) -> &[u8] {
 
 fn explain(error: ArrowError, records: &BinaryArray) -> DecodeError {
     as_text(bytes(records)).err().unwrap_or_else(|| match error {
+        ArrowError::JsonError(message) if message.contains("'N'") || message.contains("'I'") => {
+            format!("it is not JSON: {message}; write NaN and Infinity in quotes").into()
+        }
         ArrowError::JsonError(message) => format!("its JSON does not fit: {message}").into(),
         other => other.into(),
     })

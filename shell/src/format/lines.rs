@@ -1,11 +1,12 @@
 //! Cuts bytes into records at line ends, however the bytes arrive.
 
+use super::BYTE_ORDER_MARK;
 use super::quotes::{Place, Quotes};
 
 /// Finds records that end with LF, CRLF or CR, and skips empty lines.
 pub(crate) struct Lines {
     /// If given, a line end inside quotes ends no record.
-    quotes: Option<Quotes>,
+    pub quotes: Option<Quotes>,
     buffer: Vec<u8>,
     /// Where the next record starts.
     start: usize,
@@ -60,7 +61,7 @@ impl Lines {
             if let Some(quotes) = self.quotes
                 && (self.place == Place::Quoted || memchr::memchr(quotes.quote, line).is_some())
             {
-                let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+                let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
                 self.place = line.iter().fold(self.place, |place, &byte| quotes.after(place, byte));
             }
             self.line += u64::from(!(self.follows_cr && line == b"\n"));

@@ -23,6 +23,9 @@ use delimited::Delimited;
 pub(crate) use encoder::Encoder;
 use json::Json;
 pub(crate) use lines::Lines;
+use quotes::Quotes;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Why records could not be decoded.
 pub type DecodeError = Box<dyn Error + Send + Sync>;
@@ -71,11 +74,17 @@ impl Format {
         }
     }
 
-    /// What cuts bytes into this format's records.
-    pub fn lines(&self) -> Lines {
+    /// The quotes inside which a line end ends no record.
+    pub fn quotes_across_lines(&self) -> Option<Quotes> {
+        if let Self::Delimited(delimited) = self { delimited.quotes_across_lines() } else { None }
+    }
+
+    /// Whether `line` holds nothing, as an empty row of a spreadsheet does.
+    pub fn is_blank(&self, line: &[u8]) -> bool {
+        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
         match self {
-            Self::Delimited(delimited) => Lines::new(delimited.quotes_across_lines()),
-            _ => Lines::new(None),
+            Self::Delimited(delimited) => delimited.quotes.is_blank(line),
+            _ => line.trim_ascii().is_empty(),
         }
     }
 
@@ -123,10 +132,10 @@ fn as_text(record: &[u8]) -> Result<&str, DecodeError> {
             error.valid_up_to() + 1
         )
         .into()),
-        _ => Err(
-            "it is UTF-16 or binary, not UTF-8; convert the text, as with iconv -f UTF-16 -t UTF-8"
-                .into(),
-        ),
+        _ => {
+            Err("it has NUL bytes or is UTF-16; convert the text, as with iconv -f UTF-16 -t UTF-8"
+                .into())
+        }
     }
 }
 

@@ -15,13 +15,10 @@ pub(super) fn with_text_leaves(field: &FieldRef) -> FieldRef {
             DataType::List(with_text_leaves(item))
         }
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_text_leaves).collect()),
-        DataType::Map(entry, sorted) => {
-            let entry = Field::clone(&with_text_leaves(entry)).with_nullable(false);
-            DataType::Map(Arc::new(entry), *sorted)
-        }
+        DataType::Map(entry, sorted) => DataType::Map(with_text_leaves(entry), *sorted),
         _ => DataType::Utf8,
     };
-    Arc::new(Field::new(field.name(), data_type, true))
+    Arc::new(Field::new(field.name(), data_type, field.is_nullable()))
 }
 
 /// Cuts each of `texts` at the first of `separators`, into the parts of a value of `data_type`.
@@ -70,7 +67,8 @@ fn split_fields(
             texts.iter().map(|text| text?.split(separator).nth(index).and_then(unless_empty));
         Arc::new(parts.collect::<StringArray>()) as ArrayRef
     };
-    let text_fields = fields.iter().map(|field| Field::new(field.name(), DataType::Utf8, true));
+    let text_fields =
+        fields.iter().map(|field| Field::new(field.name(), DataType::Utf8, field.is_nullable()));
     let parts = (0..fields.len()).map(part).collect();
     Ok(StructArray::try_new(text_fields.collect(), parts, texts.nulls().cloned())?)
 }

@@ -46,6 +46,10 @@ impl Quotes {
         1 + line.iter().filter(ends_field).count()
     }
 
+    pub(super) fn is_blank(self, line: &[u8]) -> bool {
+        line.iter().all(|&byte| byte == b' ' || byte == self.delimiter)
+    }
+
     /// Whether some field in `lines` may start or end with a space.
     pub(super) fn has_padding(self, lines: &[u8]) -> bool {
         let is_edge = |byte: u8| (byte == self.delimiter) | (byte == b'\n') | (byte == b'\r');

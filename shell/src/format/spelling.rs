@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use chrono::format::{Item, Parsed, StrftimeItems};
-use chrono::{DateTime, NaiveDate, NaiveTime, TimeZone};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, TimeZone};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{ArrayRef, Date32Array, Int64Array, StringArray};
 use datafusion::arrow::compute::cast;
@@ -31,9 +31,23 @@ enum TimeFormat {
     Pattern(Vec<Item<'static>>),
 }
 
-/// Whether `word` stands for no value, where a number or a time is expected.
-pub(super) fn is_null_word(word: &str) -> bool {
-    ["", "null", "\\N", "NA", "N/A", "#N/A"].iter().any(|null| null.eq_ignore_ascii_case(word))
+/// Dates that are not ambiguous, because they name the month.
+const NAMED_MONTHS: [&str; 4] = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"];
+
+/// A number or a time in ASCII and without spaces around it, unless it stands for no value.
+pub(super) fn plain_word(word: &str) -> Option<Cow<'_, str>> {
+    let word = word.trim();
+    if ["", "null", "\\N", "NA", "N/A", "#N/A"].iter().any(|null| null.eq_ignore_ascii_case(word)) {
+        return None;
+    }
+    let narrow = |character| match character {
+        '−' => '-',
+        '\u{a0}' | '\u{202f}' => ' ',
+        // Full-width forms.
+        '！'..='～' => char::from_u32(u32::from(character) - 0xFEE0).unwrap_or(character),
+        _ => character,
+    };
+    Some(if word.is_ascii() { word.into() } else { word.chars().map(narrow).collect() })
 }
 
 impl Spelling {
@@ -98,9 +112,6 @@ impl Spelling {
     /// `word` as Arrow reads numbers.
     fn number<'a>(&self, word: &'a str, to: &DataType) -> Option<Cow<'a, str>> {
         let mut word = Cow::Borrowed(word);
-        if word.contains('−') {
-            word = word.replace('−', "-").into();
-        }
         if self.decimal_comma {
             word = (!word.contains('.')).then(|| word.replace(',', "."))?.into();
         }
@@ -128,7 +139,8 @@ impl Spelling {
                 "a date in the 'date_format'".into()
             }
             DataType::Timestamp(..) if is_number => {
-                "a time; give its unit with 'timestamp_format' 'epoch_s' or 'epoch_ms'".into()
+                "a time; if it counts from 1970, set 'timestamp_format' 'epoch_s' or 'epoch_ms'"
+                    .into()
             }
             DataType::Timestamp(..)
                 if word.parse::<Moment>().is_ok_and(|it| !matches!(it, Moment::TimeOfDay(_))) =>
@@ -158,13 +170,17 @@ impl Spelling {
     }
 }
 
-/// `word` as Arrow reads times, if it has the year first.
+/// `word` as Arrow reads times, if it has the year first or names the month.
 fn time<'a>(word: &'a str, to: &DataType) -> Option<Cow<'a, str>> {
     let is_time_of_day = matches!(to, DataType::Time32(_) | DataType::Time64(_));
-    match word.parse() {
-        Ok(Moment::Integer(_)) if is_time_of_day => None,
-        Ok(moment) => Some(Moment::to_string(&moment).into()),
-        Err(_) => Some(word.into()),
+    let by_name = |pattern| {
+        let (date, rest) = NaiveDate::parse_and_remainder(word, pattern).ok()?;
+        (date.year() >= 100).then(|| format!("{date}{rest}").parse().ok())?
+    };
+    match word.parse().ok().or_else(|| NAMED_MONTHS.into_iter().find_map(by_name)) {
+        Some(Moment::Integer(_)) if is_time_of_day => None,
+        Some(moment) => Some(Moment::to_string(&moment).into()),
+        None => Some(word.into()),
     }
 }
 

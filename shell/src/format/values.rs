@@ -10,7 +10,7 @@ use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, nullif};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use datafusion::error::Result;
 
-use super::spelling::{Spelling, is_null_word};
+use super::spelling::{Spelling, plain_word};
 use super::{DecodeError, excerpt, nested};
 use crate::options::Options;
 
@@ -105,7 +105,7 @@ impl Values {
                 return Ok(values);
             }
         }
-        let words = text.iter().map(|word| word.map(str::trim).filter(|word| !is_null_word(word)));
+        let words = text.iter().map(|word| word.and_then(plain_word));
         let words: StringArray = words.collect();
         let values = self.spelling.parse(&words, to)?;
         match (0..words.len()).find(|&row| words.is_valid(row) && values.is_null(row)) {

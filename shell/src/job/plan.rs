@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{ResolvedTableReference, plan_err};
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
@@ -114,6 +114,13 @@ impl JobPlan {
             .collect::<Result<_>>();
         let rows = rows.map_err(|error| Durable::explain_start(durable.as_ref(), error))?;
 
+        let is_foreign = |plan: &Arc<dyn ExecutionPlan>| {
+            Ok(plan.children().is_empty()
+                && plan.boundedness().is_unbounded()
+                && !plan.is::<SourceExec>())
+        };
+        let ends_input_to_stop =
+            durable.is_none() && !sources.is_empty() && !query.exists(is_foreign)?;
         let monitor = Monitor { query, link: Arc::clone(&link), troubles: outputs.troubles() };
         let commit_interval = settings.commit_interval;
         Ok((
@@ -126,6 +133,7 @@ impl JobPlan {
                 durable,
                 checkpoint,
                 commit_interval,
+                ends_input_to_stop,
                 fault: None,
             },
             monitor,

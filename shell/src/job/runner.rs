@@ -29,6 +29,8 @@ pub(super) struct Runner {
     /// As of the last commit.
     pub checkpoint: Checkpoint,
     pub commit_interval: Duration,
+    /// Whether a stop writes the open windows. With checkpoints it leaves them in the last one.
+    pub ends_input_to_stop: bool,
     /// Why a source can go no further. The job then stops as if it were asked to.
     pub fault: Option<DataFusionError>,
 }
@@ -61,17 +63,15 @@ impl Runner {
     }
 
     /// Runs until the input ends or the job stops, and commits. Returns whether it stopped.
-    ///
-    /// With checkpoints, a stop leaves the open windows in the last one. Without, it ends the input.
     pub async fn run(&mut self, stop: &Notify) -> Result<bool> {
         let mut timer = std::pin::pin!(sleep(self.commit_interval));
         let (mut is_stopping, mut committed) = (false, self.link.activity());
         loop {
             is_stopping |= self.fault.is_some();
-            match self.durable {
-                Some(_) if is_stopping => break,
-                None if is_stopping => self.link.end_input(),
-                _ => {}
+            match is_stopping {
+                true if self.ends_input_to_stop => self.link.end_input(),
+                true => break,
+                false => {}
             }
             let mut is_due = false;
             tokio::select! {

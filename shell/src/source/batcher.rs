@@ -44,6 +44,8 @@ pub(super) struct Batcher {
     decoding: Arc<Decoding>,
     /// The stream's format, as a header changed it.
     pub format: Format,
+    /// The number of the first line that is taken for data.
+    pub first_line: Option<u64>,
     /// What comes before a record's offset or line number in messages.
     label: String,
     records: BinaryBuilder,
@@ -59,6 +61,7 @@ impl Batcher {
         Self {
             decoding,
             format,
+            first_line: None,
             label,
             records: BinaryBuilder::new(),
             positions: Vec::new(),
@@ -114,7 +117,10 @@ impl Batcher {
 
     /// Reports a bad record. Those before it must have been flushed.
     pub async fn reject(&self, position: u64, record: &[u8], error: DecodeError) -> Result<()> {
-        let (record, error) = (record.to_vec(), error.to_string());
+        let (record, mut error) = (record.to_vec(), error.to_string());
+        if self.first_line == Some(position) {
+            error += ". If the data starts further down, set 'skip_lines'";
+        }
         let bad = BadRecord { position: format!("{} {position}", self.label), record, error };
         self.send(Err(Arc::new(bad)), position).await
     }

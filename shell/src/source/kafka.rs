@@ -94,7 +94,8 @@ impl KafkaSource {
                 ("enable.auto.offset.store", "false"),
                 ("enable.partition.eof", if source.ends { "true" } else { "false" }),
             ];
-            let consumer: BaseConsumer<Reports> = source.topic.client(&DEFAULTS, &fixed)?;
+            let consumer: Arc<BaseConsumer<Reports>> =
+                Arc::new(source.topic.client(&DEFAULTS, &fixed)?);
             let serve = || while consumer.poll(Duration::from_millis(10)).is_some() {};
             let mut partitions = source.topic.partitions(consumer.client(), serve)?;
             if let Some(chosen) = &source.partitions {
@@ -107,7 +108,8 @@ impl KafkaSource {
             }
             Ok(Box::new(KafkaScan {
                 source,
-                consumer: Arc::new(consumer),
+                _closer: Arc::new(Closer(Some(Arc::clone(&consumer)))),
+                consumer,
                 partitions: partitions.into(),
             }) as _)
         })
@@ -120,6 +122,18 @@ struct KafkaScan {
     source: Arc<KafkaSource>,
     consumer: Arc<BaseConsumer<Reports>>,
     partitions: Arc<[i32]>,
+    /// After `consumer`, so that it is dropped last.
+    _closer: Arc<Closer>,
+}
+
+/// Closing a consumer waits for its brokers, so that happens on a thread of its own.
+struct Closer(Option<Arc<BaseConsumer<Reports>>>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        let consumer = self.0.take();
+        drop(std::thread::Builder::new().spawn(move || drop(consumer)));
+    }
 }
 
 impl KafkaScan {

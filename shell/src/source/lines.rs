@@ -19,7 +19,7 @@ use super::batcher::Batcher;
 use super::shared::{Reader, Shared};
 use super::{Decoding, Feed, Piece, Positions, Scan, Socket, spawn};
 use crate::disk::at;
-use crate::format::excerpt;
+use crate::format::{Lines, excerpt};
 use crate::limits::RECORD_BYTES;
 use crate::options::Options;
 
@@ -169,11 +169,11 @@ impl LineReader {
         sender: mpsc::Sender<Piece>,
     ) -> Result<()> {
         let mut batcher = Batcher::new(&self.decoding, label.clone(), sender);
-        let mut lines = batcher.format.lines();
+        let mut lines = Lines::new(batcher.format.quotes_across_lines());
         let (mut is_first, mut has_ended) = (true, false);
         loop {
             while let Some((line, record)) = lines.next_record(has_ended) {
-                if line <= self.skipped || is_blank(record) {
+                if line <= self.skipped || batcher.format.is_blank(record) {
                     continue;
                 }
                 if std::mem::take(&mut is_first) {
@@ -185,9 +185,10 @@ impl LineReader {
                             exec_datafusion_err!("{label} {line}: {error}. The header is {record}")
                         })?;
                     if let Some(format) = header {
-                        batcher.format = format;
+                        (lines.quotes, batcher.format) = (format.quotes_across_lines(), format);
                         continue;
                     }
+                    batcher.first_line = Some(line);
                 }
                 if line >= from_line && batcher.push(line, record) {
                     batcher.flush().await?;
@@ -228,8 +229,4 @@ impl LineReader {
             }
         }
     }
-}
-
-fn is_blank(record: &[u8]) -> bool {
-    record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record).iter().all(|&byte| byte == b' ')
 }
