@@ -191,7 +191,10 @@ async fn plan_columns(
             && let DataType::Struct(parts) = entry.data_type()
             && let ([key, value], true) = (&parts[..], is_map)
         {
-            let key = Field::clone(key).with_nullable(false);
+            // DataFusion cannot look a key up among string views.
+            let key_type =
+                if key.data_type().is_string() { &DataType::Utf8 } else { key.data_type() };
+            let key = Field::new(key.name(), key_type.clone(), false);
             Arc::new(Field::new_map(
                 field.name(),
                 "entries",
