@@ -3,11 +3,12 @@
 import os
 import random
 import shutil
+import subprocess
 import zlib
 from pathlib import Path
 
 import pytest
-from harness import ask, error, folder, in_any_order, kill_midway, rows, running, stream
+from harness import PATIENCE, SHELL, ask, error, folder, in_any_order, kill_midway, rows, running, stream
 
 TICKS = "t BIGINT, k BIGINT, v BIGINT"
 CHECKPOINT = Path("state/public.j.checkpoint")
@@ -96,6 +97,20 @@ def test_a_crash_between_the_checkpoint_and_the_renaming_loses_nothing():
     (hidden / "1").write_text("half a file")
     rows(job("SELECT * FROM a"))
     assert list(Path("got").iterdir()) == [file]
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint():
+    """A limit on the size of files stands in for it. The state outgrows it; no output file does."""
+    Path("a").write_text("".join(f"{n // 1000},{n},1\n" for n in range(4000)))
+    Path("b").touch()
+    query = f"SELECT window_end, k, v FROM {sums('a')}"
+    sql = job(query, "commit_rows 100", batch_rows=100)
+    capped = ["bash", "-c", 'trap "" XFSZ; ulimit -f 30; exec "$@"', "-", SHELL, "-q", "-c", sql]
+    done = subprocess.run(capped, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 1 and str(CHECKPOINT) in done.stderr and "too large" in done.stderr
+    assert CHECKPOINT.stat().st_size > 1000
+    rows(sql)
+    assert written() == bounded(query) != []
 
 
 def test_a_bad_record_stops_a_job_where_it_can_go_on():
