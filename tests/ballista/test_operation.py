@@ -34,12 +34,12 @@ def test_killed_executor_gives_the_answer_or_an_error(tmp_path, many_trades, ada
         printed, error = client.communicate(timeout=PATIENCE_SECONDS)
 
         expected = in_one_process(sql)
-        if adaptive and client.returncode:
-            assert "Cancelled" in error
+        if client.returncode:
+            assert re.search("Cancelled|(?i:fetch)", error)
         else:
-            assert rows(printed) == expected, error
+            assert rows(printed) == expected
         with capsys.disabled():
-            print(f"\n{adaptive=}, killed in {stage=}: {error.strip() or 'the right answer'}")
+            print(f"\n{adaptive=}, killed in {stage=}: {error.strip()[:150] or 'the right answer'}")
         assert rows(cluster.run(sql)) == expected
 
 

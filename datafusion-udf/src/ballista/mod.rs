@@ -37,7 +37,7 @@ use codec::Codec;
 pub use serve::serve;
 
 /// Executors ask for work. A scheduler that pushes it never gets back the cores of the tasks that it
-/// cancels when an executor is lost, so the query can wait for ever.
+/// cancels when an executor is lost, so later queries can wait for ever.
 const SCHEDULING: TaskSchedulingPolicy = TaskSchedulingPolicy::PullStaged;
 
 /// A context like `ctx` that has Transom's windows, and runs its queries on the cluster whose
@@ -49,7 +49,7 @@ pub fn connect(ctx: &SessionContext, scheduler: &str) -> Result<SessionContext> 
     Ok(SessionContext::new_with_state(state.upgrade_for_ballista(format!("http://{scheduler}"))?))
 }
 
-/// A scheduler with Transom's windows and the functions and object stores of `ctx`.
+/// What to [`serve`]: a scheduler with Transom's windows and the functions and object stores of `ctx`.
 pub fn scheduler_config(ctx: &SessionContext) -> SchedulerConfig {
     let template = ctx.state();
     let session = move |config| {

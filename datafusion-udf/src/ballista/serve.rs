@@ -1,9 +1,8 @@
-//! Runs a scheduler whose queries end even if an executor is lost.
+//! Runs a scheduler that fails its queries when an executor is lost.
 
 use std::sync::Arc;
 
 use ballista_core::error::Result;
-use ballista_core::extension::SessionConfigExt;
 use ballista_scheduler::cluster::{BallistaCluster, ClusterStateEvent, ClusterStateEventStream};
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
@@ -16,9 +15,12 @@ type Scheduler = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 
 /// Runs a scheduler on the host and port of `config`, until that fails.
 ///
-/// Unlike Ballista's own server, this cancels adaptive queries when an executor is lost. They
-/// cannot redo a finished stage, and would wait for ever. Other queries carry on.
+/// Use this rather than Ballista's own server, which tries to redo the stages of a lost executor.
+/// Its adaptive planner then waits for ever, and its static one can count rows twice. Here the
+/// queries fail instead.
 pub async fn serve(config: SchedulerConfig) -> Result<()> {
+    // A task that cannot fetch its input would also start a second attempt.
+    let config = SchedulerConfig { stage_max_failures: 1, ..config };
     config.validate()?;
     let listener = TcpListener::bind((config.bind_host.as_str(), config.bind_port)).await?;
     let cluster = BallistaCluster::new_from_config(&config).await?;
@@ -36,11 +38,8 @@ async fn cancel_after_losses(
         if !matches!(event, ClusterStateEvent::RemovedExecutor { .. }) {
             continue;
         }
-        for (id, job) in scheduler.state.task_manager.get_running_job_cache().iter() {
-            let config = job.execution_graph.read().await.session_config();
-            if config.ballista_adaptive_query_planner_enabled() {
-                scheduler.cancel_job(id.clone()).await?;
-            }
+        for job in scheduler.state.task_manager.get_running_job_cache().keys() {
+            scheduler.cancel_job(job.clone()).await?;
         }
     }
     Ok(())
