@@ -10,6 +10,7 @@ mod event_time;
 mod generate;
 mod hosts;
 mod keys;
+mod limits;
 mod model;
 mod row;
 mod snapshots;
