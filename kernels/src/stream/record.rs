@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use super::Stream;
 use super::clocks::Clocks;
 use super::key::Key;
+use crate::grid::{Bounds, Grid};
 use crate::plan::Geometry;
 use crate::{Result, stored};
 
@@ -127,7 +128,7 @@ impl Stream {
             let stored: Option<(i64, Key)> = stored::read(bytes)?;
             self.table.set_latest(id, stored.as_ref().map_or(i64::MIN, |stored| stored.0));
             if let Some((_, mut key)) = stored {
-                check(&key, &plan.0.geometry)?;
+                check(&key, &plan.0.geometry, self.aligned.as_ref().or(plan.0.geometry.grid()))?;
                 for pane in key.all_panes_mut() {
                     let descent: Descent = stored::read(bytes)?;
                     pane.group = self.inherit(&descent, &mut earlier)?;
@@ -168,7 +169,17 @@ impl Stream {
 }
 
 /// Fails unless the key is as the engine assumes.
-fn check(key: &Key, geometry: &Geometry) -> Result<()> {
+fn check(key: &Key, geometry: &Geometry, grid: Option<&Grid>) -> Result<()> {
+    let is_on_grid = |window: Bounds| {
+        let first = grid.and_then(|grid| grid.window_after(window.to.saturating_sub(1)));
+        window.from <= window.to
+            && first.is_some_and(|first| {
+                first.to == window.to && (first.from <= window.from || geometry.is_endless())
+            })
+    };
+    if !key.previous.is_none_or(is_on_grid) {
+        return Err(stored::corrupt("a key's last window is not on the grid"));
+    }
     let in_order = key.panes.iter().all(|pane| pane.from <= pane.last)
         && key.panes.is_sorted_by(|a, b| a.last < b.from);
     let fits = key

@@ -1,13 +1,14 @@
 //! Stored state: it resumes a stream exactly, or is refused.
 
 use transom::Duration::Integer as Ticks;
-use transom::{Error, Query, Stream, Window};
+use transom::{Error, Filling, Query, Stream, Window};
 
 use crate::aggregates::{metric, window_kinds};
 use crate::bounded::many_rows;
 use crate::case::Case;
 use crate::drive::{Call, Cuts, Streamed};
-use crate::generate::{Order, any_streams, check};
+use crate::generate::{Order, any_streams, check, filled};
+use crate::keys::KeyLayout;
 use crate::time_type::TimeType;
 
 #[test]
@@ -109,23 +110,37 @@ fn forged(snapshot: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     })
 }
 
+fn resume_from_forgeries(case: &Case) {
+    let (plan, rows) = (case.plan(), case.batch(&case.rows));
+    let mut stream = Stream::new(&plan).unwrap();
+    stream.push(&rows.slice(0, 4)).unwrap();
+    let resume = |snapshot: Vec<u8>| {
+        let (mut stream, _) = Stream::restore(&plan, &snapshot)?;
+        stream.push(&rows.slice(3, 3))?;
+        stream.flush()
+    };
+    let outcomes: Vec<_> = forged(&stream.snapshot(b"").unwrap()).map(resume).collect();
+    assert!(outcomes.iter().any(Result::is_ok) && outcomes.iter().any(Result::is_err));
+}
+
 #[test]
 fn a_forged_snapshot_is_an_error_or_a_stream_that_does_not_panic() {
     for window in window_kinds() {
-        let mut case = Case { keys: crate::keys::KeyLayout::List, ..small_case(window) };
+        let mut case = Case { keys: KeyLayout::List, ..small_case(window) };
         case.query.metrics = ["count()", "imin(y)", "collect(y)"].map(metric).to_vec();
         case.query.event_time.watermark = Some(Ticks(8));
-        let (plan, rows) = (case.plan(), case.batch(&case.rows));
-        let mut stream = Stream::new(&plan).unwrap();
-        stream.push(&rows.slice(0, 4)).unwrap();
-        let resume = |snapshot: Vec<u8>| {
-            let (mut stream, _) = Stream::restore(&plan, &snapshot)?;
-            stream.push(&rows.slice(3, 3))?;
-            stream.flush()
-        };
-        let outcomes: Vec<_> = forged(&stream.snapshot(b"").unwrap()).map(resume).collect();
-        assert!(outcomes.iter().any(Result::is_ok) && outcomes.iter().any(Result::is_err));
+        resume_from_forgeries(&case);
     }
+}
+
+#[test]
+fn a_forged_window_to_fill_from_does_not_panic() {
+    let mut case = filled(small_case(Window::tumble(Ticks(2))));
+    case.query.metrics.retain(|metric| metric.name == "last(x)");
+    (case.query.event_time.watermark, case.keys) = (Some(Ticks(3)), KeyLayout::None);
+    case.query.fill = Some(Filling { limit: Some(Ticks(99)), ..Filling::default() });
+    case.rows.iter_mut().zip([0, 6, 12, 18, 18, 24]).for_each(|(row, at)| row.time = Some(at));
+    resume_from_forgeries(&case);
 }
 
 #[test]
@@ -137,7 +152,7 @@ fn a_snapshot_of_another_query_is_an_error() {
         |case| case.query.window.shift = Some(Ticks(1)),
         |case| case.query.metrics[0].function = metric("max(y)").function,
         |case| case.query.metrics[0].filter = Some("keep".into()),
-        |case| case.keys = crate::keys::KeyLayout::Uuid,
+        |case| case.keys = KeyLayout::Uuid,
         |case| case.time = TimeType::Date,
     ];
     for change in changes {
