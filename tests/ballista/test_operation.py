@@ -35,7 +35,7 @@ def test_killed_executor_gives_the_answer_or_an_error(tmp_path, many_trades, ada
 
         expected = in_one_process(sql)
         if client.returncode:
-            assert re.search("Cancelled|(?i:fetch)", error)
+            assert re.search(r"Cancelled|Stage \d+ has failed", error)
         else:
             assert rows(printed) == expected
         with capsys.disabled():
