@@ -15,8 +15,8 @@ from .engines import DuckDb, Engine, Engines, Shell, quote
 from .workload import GROUP_BY, METRICS, PARQUET, Figure, Query, Workload
 
 RUNS = 3
-# Queries this quick run until they have taken this long together, to even out noise.
-QUICK_SECONDS = 0.1
+# To even out noise, a query runs until it has taken this long in all, or a second per so many rows.
+QUICK_SECONDS, ROWS_PER_SECOND = 0.1, 20_000_000
 # A peer's query runs only once if it takes this long and another's is this many times faster.
 SLOW_SECONDS, HOPELESS = 1.0, 1.5
 
@@ -80,11 +80,12 @@ def times(workload: Workload, chosen: list[Entry], engines: Engines) -> list[Fig
         engine.forget()
 
     fastest_peer = min((took for entry, took in zip(chosen, first, strict=True) if not entry.ours), default=0)
+    least_seconds = max(QUICK_SECONDS, workload.data.rows / ROWS_PER_SECOND)
     figures = []
     for entry, took in zip(chosen, first, strict=True):
         engine, runs = engines.get(entry.engine, entry.ours), [took]
         hopeless = not entry.ours and took > max(SLOW_SECONDS, HOPELESS * fastest_peer)
-        while not hopeless and (len(runs) < RUNS or sum(runs) < QUICK_SECONDS):
+        while not hopeless and (len(runs) < RUNS or sum(runs) < least_seconds):
             runs.append(_seconds(engine, entry.query))
         engine.forget()
         figures.append(

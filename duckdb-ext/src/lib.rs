@@ -6,6 +6,7 @@
 //! back ([`drain`]), or gives each row its windows with a scalar function ([`assign`]).
 //! A [`stream`] does the same from triggers.
 
+mod allocator;
 mod assign;
 mod bridge;
 mod call;
@@ -24,11 +25,6 @@ mod stream;
 mod windows;
 
 use ffi::Extension;
-
-/// A chunk makes dozens of small allocations and large states fresh pages, and both cost far
-/// less here than in the system's allocator. No memory is freed across the FFI.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn register(extension: &Extension) -> transom::Result<()> {
     let pool = memory::Pool::default();
