@@ -89,10 +89,8 @@ AGGREGATES: dict[str, dict[str, Own]] = {
     "quantile(price, 0.9)": _both("quantile_cont(price, 0.9)"),
     "percentile(price, 90)": _both("quantile_cont(price, 0.9)"),
     "quantile_disc(price, 0.9)": {"duckdb": Own("quantile_disc(price, 0.9)")},
-    "searchK(price, 3)": {
-        "duckdb": Own("min(price, 3)[3]"),
-        "datafusion": Own("array_sort(array_agg(price))[3]"),
-    },
+    # DataFusion's nearest expression sorts a list for each window, and takes minutes in the hop.
+    "searchK(price, 3)": {"duckdb": Own("min(price, 3)[3]")},
     "mode(volume)": {"duckdb": Own("mode(volume)")},
 }
 # The hosts break these aggregates' ties as they please.
