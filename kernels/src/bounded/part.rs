@@ -77,6 +77,7 @@ pub(super) struct Part {
     /// Without key columns the one key exists, and is filled, even if it has no rows. Of the pieces
     /// of split state, only one may do that.
     pub(super) has_the_only_key: bool,
+    pub(super) has_absorbed: bool,
     /// No row has a greater time than this, nor a greater position.
     greatest: (i64, i64),
     grouping: Grouping,
@@ -102,6 +103,7 @@ impl Part {
             capacity: plan.tuning.partition_groups,
             times: None,
             has_the_only_key: plan.key_codecs.is_empty(),
+            has_absorbed: false,
             greatest: (i64::MIN, -1),
             grouping,
             regrouper: None,

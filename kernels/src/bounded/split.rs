@@ -74,7 +74,8 @@ impl Piece {
 pub(super) fn absorb(part: &mut Part, mut bytes: &[u8]) -> Result<()> {
     let (times, has_the_only_key): (_, bool) = stored::read(&mut bytes)?;
     part.times = wider(part.times, times);
-    part.has_the_only_key &= has_the_only_key;
+    part.has_the_only_key = has_the_only_key || part.has_absorbed && part.has_the_only_key;
+    part.has_absorbed = true;
     let mut keys = Vec::new();
     while !bytes.is_empty() {
         let count: usize = stored::read(&mut bytes)?;

@@ -184,6 +184,9 @@ fn without_keys_a_range_is_filled_once_even_with_no_rows_or_in_pieces() {
             part.absorb(piece).unwrap();
             windows(part)
         };
-        assert_eq!(whole.split_off(4).unwrap().iter().map(of_piece).sum::<usize>(), 5);
+        let pieces = whole.split_off(4).unwrap();
+        assert_eq!(pieces.iter().map(of_piece).sum::<usize>(), 5);
+        pieces.iter().for_each(|piece| whole.absorb(piece).unwrap());
+        assert_eq!(windows(whole), 5);
     }
 }
