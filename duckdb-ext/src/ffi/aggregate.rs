@@ -1,14 +1,13 @@
 //! Aggregate functions over a whole input.
 
 use std::ffi::c_void;
-
 use std::sync::Mutex;
 
-use sys::DUCKDB_V2_FUNCTION_PROPERTY_KEY::*;
-use sys::DUCKDB_V2_FUNCTION_PROPERTY_VALUE::*;
+use sys::DUCKDB_V2_FUNCTION_PROPERTY_KEY::DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT as ORDER_DEPENDENT;
+use sys::DUCKDB_V2_FUNCTION_PROPERTY_VALUE::DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT_NO as NO;
 use transom::{Error, Result};
 
-use super::function::count_arguments;
+use super::function::{set_argument_handling, vectors};
 use super::{
     Arguments, Context, ErrorSlot, Extension, Help, LogicalType, Vector, borrow, drop_boxed, guard,
     opaque, sys,
@@ -48,19 +47,9 @@ impl Extension<'_> {
         self.accept_anything(get!(duckdb_v2_aggregate_function_get_signature(handle))?)?;
         call!(duckdb_v2_aggregate_function_set_user_data(handle, &mut opaque(function)))?;
         let set = |key, value| call!(duckdb_v2_aggregate_function_set_property(handle, key, value));
-        set(
-            DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING,
-            DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING_SPECIAL,
-        )?;
-        set(
-            DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING,
-            DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_IGNORE,
-        )?;
+        set_argument_handling(false, set)?;
         // Where order matters, rows bring their positions.
-        set(
-            DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT,
-            DUCKDB_V2_FUNCTION_PROPERTY_AGG_ORDER_DEPENDENT_NO,
-        )?;
+        set(ORDER_DEPENDENT, NO)?;
         call!(duckdb_v2_aggregate_function_set_bind_callback(handle, Some(bind::<F>)))?;
         call!(duckdb_v2_aggregate_function_set_size_callback(handle, Some(size)))?;
         call!(duckdb_v2_aggregate_function_set_init_callback(handle, Some(init::<F>)))?;
@@ -72,8 +61,18 @@ impl Extension<'_> {
     }
 }
 
-/// DuckDB's storage for one state. It holds a boxed `Mutex<F::State>`, and may be unaligned.
+/// DuckDB's storage for one state. It holds a boxed [`Cell`], and may be unaligned.
 type Slot = *mut c_void;
+
+/// A state, until it is combined into another.
+///
+/// The API asks `combine` to leave its source as it is, but a copy would double a query's memory.
+/// Only `OVER` uses a source again, and it then gets an error rather than an empty state.
+type Cell<F> = Mutex<Option<<F as AggregateFunction>::State>>;
+
+fn reused() -> Error {
+    Error::Invalid("this aggregate is internal to Transom and cannot be used with OVER".into())
+}
 
 /// # Safety
 /// `slots` must point to `count` slots.
@@ -83,8 +82,8 @@ unsafe fn slots<'a>(slots: *mut Slot, count: u64) -> &'a [Slot] {
 
 /// # Safety
 /// [`init`] must have filled the slot.
-unsafe fn state<'a, F: AggregateFunction>(slot: Slot) -> &'a Mutex<F::State> {
-    unsafe { &*slot.cast::<*const Mutex<F::State>>().read_unaligned() }
+unsafe fn cell<'a, F: AggregateFunction>(slot: Slot) -> &'a Cell<F> {
+    unsafe { &*slot.cast::<*const Cell<F>>().read_unaligned() }
 }
 
 /// DuckDB groups an aggregate whose input refers to an enclosing query.
@@ -103,10 +102,10 @@ unsafe extern "C" fn bind<F: AggregateFunction>(
     error: ErrorSlot,
 ) {
     guard(error, || {
-        let function = get!(duckdb_v2_function_bind_get_user_data(info));
+        let arguments = Arguments::new(&info);
         // SAFETY: `add_aggregate` stored an `F`.
-        let function: &F = unsafe { borrow(function)? };
-        let (bound, returned) = function.bind(Arguments::new(&info), Context::new(&context))?;
+        let function: &F = unsafe { arguments.function()? };
+        let (bound, returned) = function.bind(arguments, Context::new(&context))?;
         call!(duckdb_v2_aggregate_function_bind_set_return_type(result, returned.0))?;
         call!(duckdb_v2_function_bind_set_bind_data(info, &mut opaque(bound)))
     });
@@ -130,8 +129,8 @@ unsafe extern "C" fn init<F: AggregateFunction>(
         // SAFETY: each slot has the size that `size` asked for.
         unsafe {
             for slot in slots(states, count) {
-                let state = Box::into_raw(Box::<Mutex<F::State>>::default());
-                slot.cast::<*mut Mutex<F::State>>().write_unaligned(state);
+                let cell = Box::new(Mutex::new(Some(F::State::default())));
+                slot.cast::<*mut Cell<F>>().write_unaligned(Box::into_raw(cell));
             }
         }
         Ok(())
@@ -153,14 +152,15 @@ unsafe extern "C" fn update<F: AggregateFunction>(
         if states.iter().fold(0, |others, other| others | (other.addr() ^ slot.addr())) != 0 {
             return Err(grouped());
         }
-        let count = count_arguments(|[a, b, c, d]| {
-            call!(duckdb_v2_aggregate_function_update_get_arg_count(info, a, b, c, d))
-        })?;
-        let argument = |i| get!(duckdb_v2_aggregate_function_update_get_arg(info, i));
-        let arguments = (0..count).map(|i| argument(i).map(Vector::new));
-        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let arguments = vectors(
+            |[a, b, c, d]| {
+                call!(duckdb_v2_aggregate_function_update_get_arg_count(info, a, b, c, d))
+            },
+            |index| get!(duckdb_v2_aggregate_function_update_get_arg(info, index)),
+        )?;
         // SAFETY: DuckDB initialises a state before it uses it.
-        F::update(bound, &mut lock(unsafe { state::<F>(slot) }), &arguments)
+        let mut state = lock(unsafe { cell::<F>(slot) });
+        F::update(bound, state.as_mut().ok_or_else(reused)?, &arguments)
     });
 }
 
@@ -172,11 +172,11 @@ unsafe extern "C" fn combine<F: AggregateFunction>(
         let sources = get!(duckdb_v2_aggregate_function_combine_get_sources(info))?;
         let targets = get!(duckdb_v2_aggregate_function_combine_get_targets(info))?;
         let count = get!(duckdb_v2_aggregate_function_combine_get_state_count(info))?;
-        // SAFETY: both are `count` initialised slots. Only window functions reuse a source.
+        // SAFETY: both are `count` initialised slots.
         unsafe {
             for (&source, &target) in slots(sources, count).iter().zip(slots(targets, count)) {
-                let other = std::mem::take(&mut *lock(state::<F>(source)));
-                F::combine(&mut lock(state::<F>(target)), other);
+                let other = lock(cell::<F>(source)).take().ok_or_else(reused)?;
+                F::combine(lock(cell::<F>(target)).as_mut().ok_or_else(reused)?, other);
             }
         }
         Ok(())
@@ -197,8 +197,8 @@ unsafe extern "C" fn finalize<F: AggregateFunction>(
         let result = Vector::new(get!(duckdb_v2_aggregate_function_finalize_get_result(info))?);
         result.resize(1)?;
         // SAFETY: `bind` stored this type, and there is one initialised slot.
-        let (bound, state): (&F::Bound, _) = unsafe { (borrow(bound)?, state::<F>(*states)) };
-        F::finalize(bound, &mut lock(state), result)
+        let (bound, state): (&F::Bound, _) = unsafe { (borrow(bound)?, cell::<F>(*states)) };
+        F::finalize(bound, lock(state).as_mut().ok_or_else(reused)?, result)
     });
 }
 
@@ -212,7 +212,7 @@ unsafe extern "C" fn destroy<F: AggregateFunction>(
         // SAFETY: DuckDB destroys each initialised state once.
         unsafe {
             for slot in slots(states, count) {
-                drop_boxed::<Mutex<F::State>>(slot.cast::<*mut c_void>().read_unaligned());
+                drop_boxed::<Cell<F>>(slot.cast::<*mut c_void>().read_unaligned());
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use sys::DUCKDB_V2_MACRO_FUNCTION_TYPE::{
 };
 use transom::{Error, Result};
 
-use super::{Context, LogicalType, TypeId, Value, copy_text, sys};
+use super::{Context, LogicalType, TypeId, Value, Vector, borrow, copy_text, sys};
 
 owned!(MacroBuilder(duckdb_v2_macro_function_handle, duckdb_v2_macro_function_destroy));
 
@@ -121,11 +121,40 @@ impl<'a> Extension<'a> {
     }
 }
 
+/// Through `set`, shows a function its NULLs, and its strings as they are or else as they `collate`.
+pub(super) fn set_argument_handling(
+    collates: bool,
+    set: impl Fn(
+        sys::DUCKDB_V2_FUNCTION_PROPERTY_KEY,
+        sys::DUCKDB_V2_FUNCTION_PROPERTY_VALUE,
+    ) -> Result<()>,
+) -> Result<()> {
+    use sys::DUCKDB_V2_FUNCTION_PROPERTY_KEY::*;
+    use sys::DUCKDB_V2_FUNCTION_PROPERTY_VALUE::*;
+    let collation = match collates {
+        true => DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_PUSH_COMBINABLE,
+        false => DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_IGNORE,
+    };
+    set(DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING, collation)?;
+    set(
+        DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING,
+        DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING_SPECIAL,
+    )
+}
+
 /// Adds up the counts of the four kinds of argument: fixed or variadic, by position or by name.
-pub(super) fn count_arguments(get: impl FnOnce([*mut u64; 4]) -> Result<()>) -> Result<u64> {
+fn count_arguments(get: impl FnOnce([*mut u64; 4]) -> Result<()>) -> Result<u64> {
     let mut counts = [0; 4];
     get(counts.each_mut().map(std::ptr::from_mut))?;
     Ok(counts.iter().sum())
+}
+
+/// The arguments of a call that is running, from the API's calls to `count` them and to `get` one.
+pub(super) fn vectors<'a>(
+    count: impl FnOnce([*mut u64; 4]) -> Result<()>,
+    get: impl Fn(u64) -> Result<sys::duckdb_v2_vector_handle>,
+) -> Result<Vec<Vector<'a>>> {
+    (0..count_arguments(count)?).map(|index| get(index).map(Vector::new)).collect()
 }
 
 /// The arguments of a call that is being bound.
@@ -135,6 +164,15 @@ pub struct Arguments<'a>(sys::duckdb_v2_function_bind_info_handle, PhantomData<&
 impl<'a> Arguments<'a> {
     pub(super) fn new(handle: &'a sys::duckdb_v2_function_bind_info_handle) -> Self {
         Self(*handle, PhantomData)
+    }
+
+    /// The function that they are given to.
+    ///
+    /// # Safety
+    /// It must have been registered with an `F` as its user data.
+    pub(super) unsafe fn function<F>(self) -> Result<&'a F> {
+        let function = get!(duckdb_v2_function_bind_get_user_data(self.0));
+        unsafe { borrow(function) }
     }
 
     /// How many there are.

@@ -76,7 +76,8 @@ fn check(code: sys::DUCKDB_V2_ERROR, error: sys::duckdb_v2_error_info_handle) ->
     let mut text = sys::duckdb_v2_str::default();
     // SAFETY: the text is borrowed from `error`, which is still alive when it is copied.
     Err(Error::Invalid(unsafe {
-        sys::duckdb_v2_error_info_get_text(error.0, &mut text);
+        // Without the kind of error, which DuckDB puts before the message again.
+        sys::duckdb_v2_error_info_get_raw_text(error.0, &mut text);
         copy_text(text)
     }))
 }

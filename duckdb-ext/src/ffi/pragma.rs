@@ -2,7 +2,7 @@
 
 use transom::Result;
 
-use super::{Arguments, Context, ErrorSlot, Extension, Help, borrow, guard, opaque, sys};
+use super::{Arguments, Context, ErrorSlot, Extension, Help, guard, opaque, sys};
 
 owned!(Builder(duckdb_v2_pragma_function_handle, duckdb_v2_pragma_function_destroy));
 
@@ -37,10 +37,10 @@ unsafe extern "C" fn query<F: Fn(Arguments, Context) -> Result<String>>(
     error: ErrorSlot,
 ) {
     guard(error, || {
-        let expand = get!(duckdb_v2_function_bind_get_user_data(info));
+        let arguments = Arguments::new(&info);
         // SAFETY: `add_pragma` stored an `F`.
-        let expand: &F = unsafe { borrow(expand)? };
-        let statements = expand(Arguments::new(&info), Context::new(&context))?;
+        let expand: &F = unsafe { arguments.function()? };
+        let statements = expand(arguments, Context::new(&context))?;
         call!(duckdb_v2_pragma_function_query_set_query(result, &(&statements).into()))
     });
 }

@@ -1,10 +1,8 @@
 //! Scalar functions.
 
-use sys::DUCKDB_V2_FUNCTION_PROPERTY_KEY::*;
-use sys::DUCKDB_V2_FUNCTION_PROPERTY_VALUE::*;
 use transom::Result;
 
-use super::function::count_arguments;
+use super::function::{set_argument_handling, vectors};
 use super::{
     Arguments, Context, ErrorSlot, Extension, Help, LogicalType, Vector, borrow, guard, opaque, sys,
 };
@@ -38,18 +36,9 @@ impl Extension<'_> {
         Help::default().add_to(get!(duckdb_v2_scalar_function_get_docs(handle))?)?;
         self.accept_anything(get!(duckdb_v2_scalar_function_get_signature(handle))?)?;
         call!(duckdb_v2_scalar_function_set_user_data(handle, &mut opaque(function)))?;
-        let set = |key, value| call!(duckdb_v2_scalar_function_set_property(handle, key, value));
-        set(
-            DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING,
-            DUCKDB_V2_FUNCTION_PROPERTY_NULL_HANDLING_SPECIAL,
-        )?;
-        set(
-            DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING,
-            match F::COLLATES {
-                true => DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_PUSH_COMBINABLE,
-                false => DUCKDB_V2_FUNCTION_PROPERTY_COLLATION_HANDLING_IGNORE,
-            },
-        )?;
+        set_argument_handling(F::COLLATES, |key, value| {
+            call!(duckdb_v2_scalar_function_set_property(handle, key, value))
+        })?;
         call!(duckdb_v2_scalar_function_set_resolve_types_callback(handle, Some(resolve::<F>)))?;
         call!(duckdb_v2_scalar_function_set_bind_callback(handle, Some(bind::<F>)))?;
         call!(duckdb_v2_scalar_function_set_exec_callback(handle, Some(run::<F>)))?;
@@ -64,10 +53,10 @@ unsafe extern "C" fn resolve<F: ScalarFunction>(
     error: ErrorSlot,
 ) {
     guard(error, || {
-        let function = get!(duckdb_v2_function_bind_get_user_data(info));
+        let arguments = Arguments::new(&info);
         // SAFETY: `add_scalar` stored an `F`.
-        let function: &F = unsafe { borrow(function)? };
-        let returned = function.return_type(Arguments::new(&info), Context::new(&context))?;
+        let function: &F = unsafe { arguments.function()? };
+        let returned = function.return_type(arguments, Context::new(&context))?;
         call!(duckdb_v2_scalar_function_resolve_types_set_return_type(result, returned.0))
     });
 }
@@ -79,10 +68,10 @@ unsafe extern "C" fn bind<F: ScalarFunction>(
     error: ErrorSlot,
 ) {
     guard(error, || {
-        let function = get!(duckdb_v2_function_bind_get_user_data(info));
+        let arguments = Arguments::new(&info);
         // SAFETY: `add_scalar` stored an `F`.
-        let function: &F = unsafe { borrow(function)? };
-        let bound = function.bind(Arguments::new(&info), Context::new(&context))?;
+        let function: &F = unsafe { arguments.function()? };
+        let bound = function.bind(arguments, Context::new(&context))?;
         call!(duckdb_v2_scalar_function_bind_set_bind_data(result, &mut opaque(bound)))
     });
 }
@@ -97,11 +86,10 @@ unsafe extern "C" fn run<F: ScalarFunction>(
         let bound = get!(duckdb_v2_scalar_function_exec_get_bind_data(info));
         // SAFETY: `add_scalar` and `bind` stored these types.
         let (function, bound): (&F, &F::Bound) = unsafe { (borrow(function)?, borrow(bound)?) };
-        let count = count_arguments(|[a, b, c, d]| {
-            call!(duckdb_v2_scalar_function_exec_get_arg_count(info, a, b, c, d))
-        })?;
-        let argument = |i| get!(duckdb_v2_scalar_function_exec_get_arg(info, i)).map(Vector::new);
-        let arguments = (0..count).map(argument).collect::<Result<Vec<_>>>()?;
+        let arguments = vectors(
+            |[a, b, c, d]| call!(duckdb_v2_scalar_function_exec_get_arg_count(info, a, b, c, d)),
+            |index| get!(duckdb_v2_scalar_function_exec_get_arg(info, index)),
+        )?;
         let result = Vector::new(get!(duckdb_v2_scalar_function_exec_get_result(info))?);
         result.resize(get!(duckdb_v2_scalar_function_exec_get_row_count(info))? as usize)?;
         function.run(bound, &arguments, result)
