@@ -15,6 +15,7 @@ Connection = duckdb.DuckDBPyConnection
 
 EXTENSION = Path(os.environ.get("TRANSOM_EXTENSION", "target/transom.duckdb_extension")).absolute()
 STORES = ("file", "memory")
+ROUNDS = 5
 TABLE = "CREATE TABLE trades (ts TIMESTAMP, sym VARCHAR, price DOUBLE, volume BIGINT)"
 BARS = """SELECT time_bucket(INTERVAL '{size}', ts) AS w, sym, min(ts) AS t0, max(ts) AS t1,
     arg_min(price, ts) AS o, max(price) AS h, min(price) AS l, arg_max(price, ts) AS c, sum(volume) AS v"""
@@ -87,11 +88,18 @@ def header(title: str, *cells: str) -> None:
 
 
 def throughput(scale: float) -> None:
-    header("Batches of 100,000 rows, 1,000 keys", "database", "method", "M rows/s", "of a plain INSERT")
+    title = f"Batches of 100,000 rows, 1,000 keys: the median of {ROUNDS} rounds"
+    header(title, "database", "method", "M rows/s", "of a plain INSERT", "range")
     for store in STORES:
-        times = {m: batch_seconds(store, m, "1 minute", 100_000, 1000, int(50 * scale)) for m in METHODS}
-        for method, seconds in times.items():
-            row(store, method, f"{0.1 / seconds:.1f}", f"{times['plain INSERT'] / seconds:.0%}")
+        rounds = [
+            {m: batch_seconds(store, m, "1 minute", 100_000, 1000, int(50 * scale)) for m in METHODS}
+            for _ in range(ROUNDS)
+        ]
+        for method in METHODS:
+            seconds = statistics.median(times[method] for times in rounds)
+            shares = [times["plain INSERT"] / times[method] for times in rounds]
+            spread = f"{min(shares):.0%} to {max(shares):.0%}"
+            row(store, method, f"{0.1 / seconds:.1f}", f"{statistics.median(shares):.0%}", spread)
 
 
 def open_keys(scale: float) -> None:

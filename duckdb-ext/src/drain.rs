@@ -44,12 +44,9 @@ pub struct Finished {
 ///
 /// Its second field is always NULL. It tells the binder the columns, and being a list it keeps
 /// DuckDB's join from gathering the lanes' one-row chunks into larger ones.
-pub fn reference_type(kernel: &Kernel, context: Context) -> Result<ColumnType> {
+pub fn reference_type(kernel: &Kernel, context: Context) -> Result<LogicalType> {
     let (id, windows) = (ColumnType::integer(context)?, kernel.output.logical().list(context)?);
-    ColumnType::new(LogicalType::structure(
-        context,
-        &[("id", id.logical()), ("windows", &windows)],
-    )?)
+    LogicalType::structure(context, &[("id", id.logical()), ("windows", &windows)])
 }
 
 /// One reading of some windows.

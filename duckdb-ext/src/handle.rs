@@ -6,11 +6,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Int64Array, new_null_array};
+use arrow_array::Int64Array;
 use transom::Result;
 
-use crate::bridge::{ColumnType, structure};
+use crate::bridge::ColumnType;
 use crate::ffi::Vector;
 
 static OBJECTS: Mutex<BTreeMap<i64, Arc<dyn Any + Send + Sync>>> = Mutex::new(BTreeMap::new());
@@ -39,10 +38,12 @@ impl<T: Any + Send + Sync> Handle<T> {
     }
 
     /// Writes one struct: the id, then NULLs, whose types tell the binder what the object will give.
-    pub fn write_reference(&self, of: &ColumnType, result: Vector) -> Result<()> {
-        let mut fields = new_null_array(&of.data_type(), 1).as_struct().columns().to_vec();
-        fields[0] = Arc::new(Int64Array::from(vec![self.id]));
-        of.write(&structure(fields)?, result)
+    pub fn write_reference(&self, result: Vector) -> Result<()> {
+        for index in 1..result.child_count()? {
+            result.child(index)?.set_null(0)?;
+        }
+        let id = result.child(0)?;
+        ColumnType::new(id.logical_type()?)?.write(&Int64Array::from(vec![self.id]), id)
     }
 }
 

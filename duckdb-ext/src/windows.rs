@@ -25,7 +25,6 @@ struct Bound {
     kernel: Arc<Kernel>,
     /// The positions' type, unless the call needs none and passes NULL.
     positions: Option<ColumnType>,
-    reference: ColumnType,
     budget: Budget,
     threads: usize,
     shelter: Shelter,
@@ -66,13 +65,11 @@ impl AggregateFunction for Windows {
         let kernel =
             Kernel::new(&call, &arguments.types(2)?, context, || call::session_zone(context))?;
         let integer = ColumnType::integer(context)?;
-        let reference = drain::reference_type(&kernel, context)?;
-        let returned = reference.logical().copy()?;
+        let returned = drain::reference_type(&kernel, context)?;
         let threads = context.setting("threads")?;
         let bound = Bound {
             kernel: Arc::new(kernel),
             positions: arguments.logical_type(1)?.equals(integer.logical())?.then_some(integer),
-            reference,
             budget: self.0.budget(context)?,
             shelter: Shelter::default(),
             threads: threads
@@ -119,7 +116,7 @@ impl AggregateFunction for Windows {
                 unfinished.insert(Handle::new(finish(bound, std::mem::take(&mut state.parts))?))
             }
         };
-        finished.write_reference(&bound.reference, result)
+        finished.write_reference(result)
     }
 }
 

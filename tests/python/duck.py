@@ -12,6 +12,7 @@ EXTENSION = Path(os.environ.get("TRANSOM_EXTENSION", ROOT / "target/transom.duck
 # The program itself rather than its launcher, so that killing the process kills DuckDB.
 CLI = [Path(duckdb_cli.__file__).with_name("duckdb"), "-unsigned", "-bail", "-cmd", f"LOAD '{EXTENSION}'"]
 OHLC = "first(price) AS o, max(price) AS h, min(price) AS l, last(price) AS c, sum(volume) AS v"
+BARS = f"tumble('t', 'ts', '10s', by => 'sym', metrics => '{OHLC}', watermark => '1s')"
 
 
 def connect(path=":memory:", read_only=False):
@@ -43,6 +44,11 @@ def bounded(call):
     """The query that gives what a stream of `call` has emitted."""
     drop = ", on_late => 'drop'" if "watermark" in call else ""
     return f"FROM {call[:-1]}, flush => false{drop})"
+
+
+def flushed(call):
+    """The query that gives a stream's windows, both emitted and open."""
+    return f"FROM {call[:-1]}, on_late => 'drop')"
 
 
 def one(con, query):

@@ -1,11 +1,11 @@
 """Memory counts against the limit and comes back however a query ends; connections do not interfere."""
 
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
-from duck import one, trades
+from duck import create_stream, one, trades
 
 
 def groups(rows, metrics="sum(range) AS s"):
@@ -45,13 +45,28 @@ def test_windows_are_computed_as_they_are_read(con):
     assert one(con, f"SELECT count(*) FROM {call}") == 9_000_001
 
 
-def test_interrupt(con):
-    endless = "tumble('range(1000000000000)', '0', 1, by => 'range % 50000', metrics => 'count(*)')"
-    con.execute("SET memory_limit = '40MB'")
-    timer = threading.Timer(0.3, con.interrupt)
-    timer.start()
-    with pytest.raises(duckdb.InterruptException):
-        con.execute(f"FROM {endless}").fetchall()
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "FROM tumble('range(1000000000000)', '0', 1, by => 'range % 50000', metrics => 'count(*)')",
+        "SELECT max(window_end) FROM hop('range(1000000000000)', 'range', 1, 3)",
+        """SELECT max(n) FROM hop('range(100000)', '0', 1, 1000000, by => 'range',
+            metrics => 'count(*) AS n')""",
+        "INSERT INTO t FROM range(1000000000000)",
+    ],
+    ids=["input", "row form", "output", "stream"],
+)
+def test_long_calls_show_progress_and_can_be_interrupted(con, endless):
+    con.execute("""CREATE TABLE t (ts BIGINT);
+        SET enable_progress_bar = true; SET enable_progress_bar_print = false; SET progress_bar_time = 0""")
+    create_stream(con, "s", "tumble('t', 'ts', 10, metrics => 'count(*)', watermark => 0)")
+    with ThreadPoolExecutor(1) as pool:
+        query = pool.submit(lambda: con.execute(endless).fetchall())
+        while not 0 < con.query_progress() < 100 and not query.done():
+            time.sleep(0.01)
+        con.interrupt()
+        assert isinstance(query.exception(), duckdb.InterruptException)
+    con.execute("SET memory_limit = '20MB'")
     assert one(con, f"SELECT count(*) FROM {groups(50_000)}") == 50_000
 
 

@@ -8,9 +8,7 @@ import time
 
 import duckdb
 import pytest
-from duck import CLI, OHLC, assert_same, bounded, connect, create_stream, one, trades
-
-BARS = f"tumble('t', 'ts', '10s', by => 'sym', metrics => '{OHLC}', watermark => '1s')"
+from duck import BARS, CLI, OHLC, assert_same, bounded, connect, create_stream, flushed, one, trades
 
 
 def start(con):
@@ -66,6 +64,19 @@ def test_full_disk(path, threshold):
     assert done.returncode == 1 and "too large" in done.stderr
     with connect(path) as con:
         assert_continues(con, one(con, "SELECT count(*) FROM t"))
+
+
+def test_interrupt_after_the_kernel_has_run(con):
+    start(con)
+    con.create_function("interrupt", lambda rows: con.interrupt() or rows, ["BIGINT"], "BIGINT")
+    con.execute("""CREATE TABLE sink (n BIGINT);
+        CREATE TRIGGER endless AFTER INSERT ON bars REFERENCING NEW TABLE AS new FOR EACH STATEMENT
+        INSERT INTO sink SELECT max(range + n) FROM range(1000000000000),
+            (SELECT interrupt(count(*)) AS n FROM new)""")
+    with pytest.raises(duckdb.InterruptException):
+        con.execute(f"INSERT INTO t {trades(500, 5000)}")
+    con.execute("DROP TRIGGER endless ON bars")
+    assert_continues(con, 500)
 
 
 def test_racing_writers(con):
@@ -262,4 +273,13 @@ def test_state_counts_against_the_memory_limit(con):
         for first in range(0, 1_000_000, 20_000):
             con.execute(f"INSERT INTO t {rows.format(first, first + 20_000)}")
     con.execute("RESET memory_limit")
-    assert_same(con, "FROM bars UNION ALL FROM bars_open", f"FROM {BARS[:-1]}, on_late => 'drop')")
+    assert_same(con, "FROM bars UNION ALL FROM bars_open", flushed(BARS))
+
+
+def test_output_counts_against_the_memory_limit(con):
+    con.execute("CREATE TABLE t (ts BIGINT); SET memory_limit = '30MB'")
+    create_stream(con, "s", "tumble('t', 'ts', 1, metrics => 'count(*)', fill => 'null', watermark => 0)")
+    with pytest.raises(duckdb.InvalidInputException, match="windows need more than memory_limit"):
+        con.execute("INSERT INTO t VALUES (0), (3000000)")
+    con.execute("INSERT INTO t VALUES (0), (3000)")
+    assert one(con, "SELECT count(*) FROM s") == 3000

@@ -2,9 +2,8 @@
 
 import duckdb
 import pytest
-from duck import OHLC, assert_same, bounded, cli, connect, create_stream, one, trades
+from duck import BARS, assert_same, bounded, cli, connect, create_stream, flushed, one, trades
 
-BARS = f"tumble('t', 'ts', '10s', by => 'sym', metrics => '{OHLC}', watermark => '1s')"
 SUMS = "by => 'sym', metrics => 'sum(volume) AS v, median(price) AS m', watermark => '1s'"
 
 
@@ -54,6 +53,44 @@ def test_every_way_to_insert(con, tmp_path):
     assert_current(con)
 
 
+@pytest.mark.parametrize("setting", ["threads = 1", "threads = 8", "preserve_insertion_order = false"])
+@pytest.mark.parametrize(
+    "insert",
+    [
+        "INSERT INTO t {rows}",
+        "INSERT INTO t {rows} RETURNING volume",
+        "WITH added AS (INSERT INTO t {rows} RETURNING *) FROM added LIMIT 1",
+        "INSERT INTO t WITH RECURSIVE r AS ({rows} UNION ALL FROM r WHERE price < 0) FROM r",
+    ],
+)
+def test_a_large_batch_reaches_every_stream_in_order(con, setting, insert):
+    counts = "count_window('t', NULL, 1000, metrics => 'last(volume) AS v')"
+    cascade = "count_window('bars', NULL, 100, metrics => 'last(v) AS v')"
+    streams = {"bars": BARS, "counts": counts, "cascade": cascade}
+    for name, call in streams.items():
+        create_stream(con, name, call)
+    con.execute(f"SET {setting}; {insert.format(rows=trades(500, 150_000))}").fetchall()
+    con.execute("RESET preserve_insertion_order")
+    assert one(con, "SELECT count(*) FROM t") == 150_000
+    for name, call in streams.items():
+        assert_current(con, name, call)
+
+
+@pytest.mark.parametrize("options", ["", ", filter => 'volume % 3 > 0'"])
+def test_late_rows_keep_every_column(con, options):
+    """The kernel reads some columns as they are, some in another form, and some not at all."""
+    con.execute("""CREATE TABLE wide (ts TIMESTAMP, "Sym" VARCHAR COLLATE NOCASE, price DOUBLE, volume BIGINT,
+        side ENUM('sell', 'buy'), legs STRUCT(note VARCHAR)[])""")
+    metrics = "max(price + 1), sum(VOLUME)"
+    call = (
+        f"tumble('wide', 'ts', '1s', by => 'sym, side', metrics => '{metrics}', watermark => '0s'{options})"
+    )
+    create_stream(con, "s", call)
+    extras = "['buy', 'sell', NULL][volume % 4 + 1], [{'note': repeat(sym, volume % 9)}]"
+    con.execute(f"INSERT INTO wide SELECT *, {extras} FROM ({trades(0, 9000)})")
+    assert_same(con, "FROM s_late", f"FROM {call[:-1]}, emit => 'late')")
+
+
 def test_cli(path):
     cli(path, f"CREATE TABLE t AS {trades(0, 500)}; PRAGMA create_stream('bars', $${BARS}$$);")
     cli(path, f"INSERT INTO t {trades(500, 900)}; BEGIN; INSERT INTO t {trades(900, 2000)}; ROLLBACK;")
@@ -63,7 +100,7 @@ def test_cli(path):
 def test_open_late_and_counters(con):
     create_stream(con, "bars", BARS)
     con.execute(f"INSERT INTO t {trades(500, 3000)}")
-    assert_same(con, "FROM bars UNION ALL FROM bars_open", f"FROM {BARS[:-1]}, on_late => 'drop')")
+    assert_same(con, "FROM bars UNION ALL FROM bars_open", flushed(BARS))
     assert_same(con, "FROM bars_late", f"FROM {BARS[:-1]}, emit => 'late')")
     assert_same(
         con,
@@ -83,7 +120,7 @@ def test_advance_and_flush(con):
     con.execute("PRAGMA advance_stream('bars', TIMESTAMP '2025-01-06 09:31:10')")
     assert one(con, "SELECT count(*) FROM bars_open") == 0
     con.execute(f"INSERT INTO t {trades(1000, 1050)}; PRAGMA flush_stream('bars')")
-    assert_same(con, "FROM bars", f"FROM {BARS[:-1]}, on_late => 'drop')")
+    assert_same(con, "FROM bars", flushed(BARS))
 
 
 def test_latest(con):

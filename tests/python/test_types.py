@@ -51,9 +51,8 @@ def values(request, tmp_path_factory):
 
 def assert_types(con, *columns):
     expected = one(con, "SELECT typeof(x) FROM t")
-    assert [one(con, f"SELECT typeof({column}) FROM actual") for column in columns] == [expected] * len(
-        columns
-    )
+    for column in columns:
+        assert one(con, f"SELECT typeof({column}) FROM actual") == expected
 
 
 @pytest.mark.parametrize("condition", ["true", "ts % 3 = 0"])

@@ -107,6 +107,12 @@ impl LogicalType {
         (0..self.parameter_count()?).map(|index| Ok(self.parameter(index)?.0)).collect()
     }
 
+    /// The names and types of a struct's fields.
+    pub fn fields(&self) -> Result<Vec<(String, Self)>> {
+        let field = |(name, of): (String, Value)| Ok((name, of.to_type()?));
+        (0..self.parameter_count()?).map(|index| self.parameter(index).and_then(field)).collect()
+    }
+
     /// A parameter that is a type.
     pub fn child(&self, index: usize) -> Result<Self> {
         self.parameter(index)?.1.to_type()

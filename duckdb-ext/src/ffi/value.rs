@@ -74,7 +74,7 @@ impl Value {
         get!(duckdb_v2_value_get_type(self.0)).map(LogicalType)
     }
 
-    /// The elements of a list or an array.
+    /// The elements of a list or an array, or the fields of a struct.
     pub fn children(&self) -> Result<Vec<Self>> {
         let count = get!(duckdb_v2_value_get_child_count(self.0))?;
         (0..count).map(|i| get!(duckdb_v2_value_get_child(self.0, i)).map(Self)).collect()

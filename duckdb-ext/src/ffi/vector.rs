@@ -67,7 +67,19 @@ impl<'a> Vector<'a> {
         call!(duckdb_v2_vector_set_size(self.0, rows as u64))
     }
 
-    /// A struct's field, or at index 0 the elements of a list.
+    /// A struct's field, with a row for each of the struct's.
+    pub fn field(self, index: usize) -> Result<Self> {
+        // The children of a dictionary or a constant are its entries', not its rows'.
+        self.flatten()?;
+        self.child(index)
+    }
+
+    /// How many [children](Self::child) it has.
+    pub fn child_count(self) -> Result<usize> {
+        Ok(get!(duckdb_v2_vector_get_child_count(self.0))? as usize)
+    }
+
+    /// A field of a flat struct, or at index 0 the elements of a list.
     pub fn child(self, index: usize) -> Result<Self> {
         get!(duckdb_v2_vector_get_child(self.0, index as u64)).map(Self::new)
     }
@@ -85,6 +97,11 @@ impl<'a> Vector<'a> {
     /// Makes it `rows` times one value.
     pub fn repeat(self, value: &Value, rows: usize) -> Result<()> {
         call!(duckdb_v2_vector_make_constant(self.0, value.0, rows as u64))
+    }
+
+    /// Makes a row of a flat vector NULL, in its fields too.
+    pub fn set_null(self, row: usize) -> Result<()> {
+        call!(duckdb_v2_vector_set_null(self.0, row as u64))
     }
 
     /// The slots of a flat vector.

@@ -3,16 +3,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::UInt64Type;
-use arrow_array::{Array, ArrayRef, Int64Array, new_null_array};
+use arrow_array::{ArrayRef, Int64Array, new_null_array};
 use arrow_schema::DataType;
-use arrow_select::filter::{filter, filter_record_batch};
 use transom::{Error, Result, Stream};
 
 use super::definition::Definition;
 use super::head::Head;
-use super::job::{Action, Cache, Chunk, Job, Outcome, Request};
+use super::intake::{Chunk, FIRST_COLUMN, Intake};
+use super::job::{Action, Cache, Job, Outcome, Request};
 use super::log;
 use crate::bridge::{ColumnType, one_list};
 use crate::call;
@@ -41,11 +39,7 @@ struct Gather {
 
 struct Gathering {
     request: Arc<Request>,
-    row: ColumnType,
-    hash: ColumnType,
-    /// `BOOLEAN`, if the call has a filter.
-    passes: Option<ColumnType>,
-    result: ColumnType,
+    intake: Intake,
 }
 
 #[derive(Default)]
@@ -68,7 +62,7 @@ impl AggregateFunction for Gather {
             "open" => Action::Open,
             other => return Err(Error::Invalid(format!("a stream has no action '{other}'"))),
         };
-        let (call, columns) = (definition.call()?, arguments.types(7)?);
+        let (call, columns) = (definition.call()?, arguments.types(FIRST_COLUMN)?);
         let kernel = Kernel::new(&call, &columns, context, || definition.zone.clone())?;
         if action == Action::Attach {
             Stream::new(&kernel.plan)?;
@@ -79,37 +73,14 @@ impl AggregateFunction for Gather {
         let fields = [("id", &integer), ("windows", kernel.output.logical()), ("head", &head)];
         let result = LogicalType::structure(context, &fields)?;
         let (budget, cache) = (self.pool.budget(context)?, self.cache.clone());
-        let boolean = |_| ColumnType::for_arrow(context, &DataType::Boolean);
-        let bound = Gathering {
-            request: Arc::new(Request { definition, action, kernel, budget, cache }),
-            row: ColumnType::new(arguments.logical_type(4)?)?,
-            hash: ColumnType::for_arrow(context, &DataType::UInt64)?,
-            passes: call.filter.map(boolean).transpose()?,
-            result: ColumnType::new(result.copy()?)?,
-        };
-        Ok((bound, result))
+        let intake = Intake::new(&call, &kernel, arguments, context)?;
+        let request = Arc::new(Request { definition, action, kernel, budget, cache });
+        Ok((Gathering { request, intake }, result))
     }
 
     fn update(bound: &Gathering, state: &mut Gathered, arguments: &[Vector]) -> Result<()> {
         let Request { kernel, budget, .. } = &*bound.request;
-        let (mut columns, mut rows) =
-            (kernel.copy(&arguments[7..])?, bound.row.read(arguments[4])?);
-        let hashes = bound.hash.read(arguments[5])?;
-        let hashes = hashes.as_primitive::<UInt64Type>().values();
-        if let Some(boolean) = &bound.passes {
-            let passes = boolean.read(arguments[6])?;
-            columns = filter_record_batch(&columns, passes.as_boolean())?;
-            rows = filter(&rows, passes.as_boolean())?;
-        }
-        let bytes = columns.get_array_memory_size() + rows.get_array_memory_size();
-        state.chunks.push(Chunk {
-            position: arguments[3].integer()?,
-            inserted: hashes.len(),
-            hashes: hashes.iter().copied().fold(0, u64::wrapping_add),
-            columns,
-            rows,
-            _reservation: budget.reserve(bytes)?,
-        });
+        state.chunks.push(bound.intake.copy(kernel, budget, arguments)?);
         Ok(())
     }
 
@@ -120,7 +91,7 @@ impl AggregateFunction for Gather {
     fn finalize(bound: &Gathering, state: &mut Gathered, result: Vector) -> Result<()> {
         let new =
             || Handle::new(Job::new(bound.request.clone(), std::mem::take(&mut state.chunks)));
-        state.job.get_or_insert_with(new).write_reference(&bound.result, result)
+        state.job.get_or_insert_with(new).write_reference(result)
     }
 }
 
@@ -133,19 +104,20 @@ fn job(id: i64) -> Result<Arc<Job>> {
 struct Try;
 
 impl ScalarFunction for Try {
-    /// The types of the head and of the result.
-    type Bound = (ColumnType, ColumnType);
+    /// `BIGINT`
+    type Bound = ColumnType;
 
     fn return_type(&self, _: Arguments, context: Context) -> Result<LogicalType> {
         Ok(ColumnType::integer(context)?.into_logical())
     }
 
-    fn bind(&self, arguments: Arguments, context: Context) -> Result<Self::Bound> {
-        Ok((ColumnType::new(arguments.logical_type(1)?)?, ColumnType::integer(context)?))
+    fn bind(&self, arguments: Arguments, context: Context) -> Result<ColumnType> {
+        arguments.expect(2)?;
+        ColumnType::integer(context)
     }
 
-    fn run(&self, (of, integer): &Self::Bound, arguments: &[Vector], result: Vector) -> Result<()> {
-        let (job, head) = (job(arguments[0].integer()?)?, Head::read(of, arguments[1])?);
+    fn run(&self, integer: &ColumnType, arguments: &[Vector], result: Vector) -> Result<()> {
+        let (job, head) = (job(arguments[0].integer()?)?, Head::read(arguments[1])?);
         let needs_log = !job.is_idle() && !job.run_from_cache(&head)?;
         let first = if needs_log { head.log.start } else { head.log.end.saturating_sub(1) };
         integer.write(&Int64Array::from_value(first, result.rows()?), result)
@@ -179,7 +151,7 @@ impl AggregateFunction for Finish {
 
     fn update(bound: &Finishing, state: &mut Replay, arguments: &[Vector]) -> Result<()> {
         if state.job.is_none() {
-            state.job = Some((arguments[0].integer()?, Head::read(&bound.head, arguments[1])?));
+            state.job = Some((arguments[0].integer()?, Head::read(arguments[1])?));
         }
         state.rows.extend(log::rows(&bound.row.read(arguments[2])?));
         Ok(())
@@ -196,7 +168,7 @@ impl AggregateFunction for Finish {
         if job.is_idle() {
             return bound.head.write(&new_null_array(&bound.head.data_type(), 1), result);
         }
-        if job.outcome().is_err() {
+        if !job.has_run() {
             job.run_from_log(old, std::mem::take(&mut state.rows))?;
         }
         let (Outcome { head, counters, watermark, .. }, kernel) =

@@ -6,9 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, Int64Array};
+use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
 use transom::{Counters, Result};
 
@@ -49,17 +47,13 @@ impl Head {
     }
 
     /// The first row of `vector`. A new stream's head is NULL, and its log one empty record.
-    pub fn read(of: &ColumnType, vector: Vector) -> Result<Self> {
-        let heads = of.read(vector)?;
-        let heads = heads.as_struct_opt().ok_or_else(log::damaged)?;
-        if heads.is_null(0) {
+    pub fn read(vector: Vector) -> Result<Self> {
+        let head = vector.value(0)?;
+        if head.is_null()? {
             return Ok(Self { version: 0, log: 0..1, seen: 0, checksum: 0, count_in: 0 });
         }
-        let field = |index: usize| {
-            let numbers =
-                heads.columns().get(index).and_then(|c| c.as_primitive_opt::<Int64Type>());
-            numbers.map(|numbers| numbers.value(0)).ok_or_else(log::damaged)
-        };
+        let fields = head.children()?;
+        let field = |index: usize| fields.get(index).ok_or_else(log::damaged)?.to_integer();
         let (version, log) = (field(1)?, field(2)?..field(3)?);
         Ok(Self { version, log, seen: field(4)?, checksum: field(5)?, count_in: field(6)? })
     }

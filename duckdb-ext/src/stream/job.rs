@@ -11,7 +11,9 @@ use transom::{Counters, Moment, OnLate, Result, Stream};
 
 use super::definition::Definition;
 use super::head::Head;
+use super::intake::Chunk;
 use super::log;
+use crate::bridge::structure;
 use crate::handle::{lock, random_id};
 use crate::kernel::Kernel;
 use crate::memory::{Budget, Reservation};
@@ -40,19 +42,6 @@ pub struct Request {
     pub cache: Cache,
 }
 
-/// A chunk of inserted rows.
-pub struct Chunk {
-    /// Its first row's place in input order.
-    pub position: i64,
-    /// The number of rows and the wrapping sum of their hashes, before the filter.
-    pub inserted: usize,
-    pub hashes: u64,
-    pub columns: RecordBatch,
-    /// The whole rows, in case they are late.
-    pub rows: ArrayRef,
-    pub _reservation: Reservation,
-}
-
 pub struct Job {
     pub request: Arc<Request>,
     chunks: Vec<Chunk>,
@@ -67,6 +56,7 @@ pub struct Outcome {
     pub record: Vec<u8>,
     pub counters: Counters,
     pub watermark: Option<i64>,
+    _reservation: Reservation,
 }
 
 /// The last version that was used of each stream in a database.
@@ -106,6 +96,10 @@ impl Job {
         self.request.action == Action::Insert && self.chunks.is_empty()
     }
 
+    pub fn has_run(&self) -> bool {
+        self.outcome.get().is_some()
+    }
+
     /// Fails until it has run.
     pub fn outcome(&self) -> Result<&Outcome> {
         self.outcome.get().ok_or_else(log::damaged)
@@ -118,12 +112,12 @@ impl Job {
         let mut slot = lock(&slot);
         let fits = |live: &mut Live| live.version == head.version && live.schema == kernel.schema;
         // While it is out of its slot, a failure leaves no half-changed stream behind.
-        if self.outcome.get().is_none()
+        if !self.has_run()
             && let Some(live) = slot.take_if(fits)
         {
             *slot = Some(self.run(live, head)?);
         }
-        Ok(self.outcome.get().is_some())
+        Ok(self.has_run())
     }
 
     /// Runs on the state in the log's rows.
@@ -176,7 +170,10 @@ impl Job {
             let hashes = self.chunks.iter().map(|chunk| chunk.hashes).fold(0, u64::wrapping_add);
             head.add_batch(self.chunks.iter().map(|chunk| chunk.inserted).sum(), hashes);
         }
-        self.outcome.get_or_init(|| Outcome { head, windows, late, record, counters, watermark });
+        let bytes: usize = windows.iter().map(RecordBatch::get_array_memory_size).sum();
+        let _reservation = self.request.budget.reserve(bytes + record.len())?;
+        let outcome = Outcome { head, windows, late, record, counters, watermark, _reservation };
+        self.outcome.get_or_init(|| outcome);
         Ok(live)
     }
 
@@ -185,7 +182,7 @@ impl Job {
             return Ok(None);
         }
         let ends = self.chunks.iter().scan(0, |end, chunk| {
-            *end += chunk.rows.len();
+            *end += chunk.columns.num_rows();
             Some(*end)
         });
         let starts: Vec<_> = std::iter::once(0).chain(ends).collect();
@@ -193,8 +190,13 @@ impl Job {
             let chunk = starts.partition_point(|&start| start <= row as usize) - 1;
             (chunk, row as usize - starts[chunk])
         };
-        let rows: Vec<_> = self.chunks.iter().map(|chunk| chunk.rows.as_ref()).collect();
-        Ok(Some(interleave(&rows, &late.iter().map(locate).collect::<Vec<_>>())?))
+        let places: Vec<_> = late.iter().map(locate).collect();
+        let field = |index: usize| {
+            let pieces = self.chunks.iter().map(|chunk| chunk.fields[index].as_ref());
+            interleave(&pieces.collect::<Vec<_>>(), &places)
+        };
+        let fields = (0..self.chunks[0].fields.len()).map(field).collect::<Result<_, _>>()?;
+        structure(fields).map(Some)
     }
 }
 

@@ -11,6 +11,10 @@ use super::head::{CHECKSUM_MODULUS, COUNTERS};
 use super::log::WORDS;
 use crate::{columns, rewrite};
 
+/// The inserted rows. No table reaches the limit, but a reader that might stop early gets its rows as
+/// they come, on another thread. Without it DuckDB first makes a copy of them all.
+const NEW_ROWS: &str = "(FROM __transom_new LIMIT 4000000000000000000)";
+
 /// Writes one stream's statements. Its fields are SQL.
 pub struct Statements<'a> {
     pub(super) definition: &'a Definition,
@@ -177,7 +181,7 @@ impl<'a> Statements<'a> {
         let new = |suffix| format!("__transom_new WHERE {}", self.require_unshadowed(suffix));
         let bodies = [
             self.update(
-                "__transom_new",
+                NEW_ROWS,
                 "'insert', NULL",
                 &format!("CASE WHEN step IS NOT NULL THEN {all_seen} END"),
             ),
