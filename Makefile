@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV := target/venv
 EXTENSION := target/transom.duckdb_extension
+DEBUG_EXTENSION := target/debug/transom.duckdb_extension
 LIBRARY := target/release/libtransom_duckdb.$(if $(filter Darwin,$(shell uname)),dylib,so)
 DUCKDB := $(VENV)/bin/duckdb -unsigned -cmd "LOAD '$(EXTENSION)'"
 
@@ -63,9 +64,12 @@ test-faults: extension shell $(VENV)/dev.installed
 	$(CAPPED) $(GENERATED_CALLS) --nocapture
 	$(CAPPED) $(VENV)/bin/python -m pytest -q -k 'resources or safety or checkpoints or refused'
 
-# Fails on a bad memory access or a leak in the DuckDB CLI. Needs valgrind.
-test-valgrind: extension $(VENV)/cli.installed
-	tests/valgrind.sh
+# Fails on a bad memory access or a leak in the DuckDB CLI. Needs valgrind. The build is unoptimised,
+# because the optimiser computes with an enum's unset bytes before it looks at the tag, which valgrind reports.
+test-valgrind: $(VENV)/cli.installed
+	cargo build --locked -p transom-duckdb
+	$(PYTHON) duckdb-ext/pack.py $(subst release,debug,$(LIBRARY)) $(DEBUG_EXTENSION)
+	TRANSOM_EXTENSION=$(abspath $(DEBUG_EXTENSION)) tests/valgrind.sh
 
 # Fuzzes each parser for FUZZ_SECONDS. Needs `cargo install --locked cargo-fuzz`.
 fuzz:

@@ -21,6 +21,7 @@ BEGIN;
 INSERT INTO t FROM feed(5000);
 ROLLBACK;
 PRAGMA advance_stream('bars', '2025-01-06 01:21');
+PRAGMA resume_stream('bars');
 PRAGMA flush_stream('bars');
 FROM streams();
 PRAGMA drop_stream('bars');

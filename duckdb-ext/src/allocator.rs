@@ -8,7 +8,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 
 use mimalloc::MiMalloc;
 
-const TINY_BYTES: usize = 1 << 10;
+/// None in a debug build, because valgrind checks only the system's blocks.
+const TINY_BYTES: usize = if cfg!(debug_assertions) { 0 } else { 1 << 10 };
 
 #[global_allocator]
 static ALLOCATOR: BySize = BySize;
