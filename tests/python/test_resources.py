@@ -94,6 +94,7 @@ def test_concurrent_connections(con):
         "transom_read({'id': 1, 'windows': {'a': 1}}, 2)",
         "transom_read(1, 2)",
         "transom_job('{}', 'open', NULL, 1, 2)",
+        "transom_hash()",
         "transom_job_try(1, 2)",
         "transom_job_windows(1, {'a': 1})",
         "(SELECT count(*) FROM transom_lanes())",

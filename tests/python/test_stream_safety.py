@@ -141,6 +141,14 @@ def test_replaced_input(con, rows, skip, next_row):
     assert_continues(con, next_row)
 
 
+def test_equal_floats_are_the_same_rows(con):
+    con.execute("CREATE TABLE t (x DOUBLE); INSERT INTO t VALUES ('-0.0'), ('-nan')")
+    create_stream(con, "s", "count_window('t', NULL, 2, metrics => 'count(*)')")
+    con.execute("CREATE OR REPLACE TABLE t (x DOUBLE); INSERT INTO t VALUES ('0.0'), ('nan'), ('1')")
+    con.execute("PRAGMA resume_stream('s')")
+    assert one(con, "SELECT rows_in FROM streams()") == 3
+
+
 def test_input_replaced_by_other_columns(con):
     start(con)
     con.execute("CREATE OR REPLACE TABLE t AS SELECT * EXCLUDE (price) FROM t")

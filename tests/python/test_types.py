@@ -2,7 +2,7 @@
 
 import duckdb
 import pytest
-from duck import ROOT, assert_same, connect, one
+from duck import ROOT, assert_same, connect, create_stream, one
 
 # A value of each type, from the integer `n`.
 VALUES = [
@@ -79,6 +79,23 @@ def test_picked_values(values):
 def test_whole_rows(values):
     assert_same(values, "SELECT ts, x, x::VARCHAR FROM session('t', 'ts', 5)", "SELECT *, x::VARCHAR FROM t")
     assert_types(values, "x")
+
+
+def test_a_stream_knows_its_rows_again(values):
+    """They come back uncompressed and in other chunks. Values that moved to other rows are noticed."""
+    values.execute("BEGIN; CREATE TABLE original AS FROM t")
+    try:
+        create_stream(values, "s", "count_window('t', NULL, 100, metrics => 'count(*)')")
+        values.execute("""CREATE OR REPLACE TABLE t AS FROM original WHERE ts < 77;
+            INSERT INTO t FROM original WHERE ts >= 77; PRAGMA resume_stream('s')""")
+        assert one(values, "SELECT rows_in FROM streams()") == 9000
+        values.execute("""CREATE OR REPLACE TABLE t AS
+            SELECT CASE WHEN x IS NULL THEN ts ELSE coalesce(lead(ts) OVER present, 1) END AS ts, x
+            FROM original WINDOW present AS (PARTITION BY x IS NULL ORDER BY ts)""")
+        with pytest.raises(duckdb.InvalidInputException, match="cannot tell"):
+            values.execute("PRAGMA resume_stream('s')")
+    finally:
+        values.execute("ROLLBACK")
 
 
 @pytest.mark.parametrize(

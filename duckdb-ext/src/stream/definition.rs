@@ -18,7 +18,7 @@ pub const REGISTRY: &str = "streams";
 
 /// The version of all that a stream stores: this definition, the tables, and the triggers and views
 /// with the functions that they call.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Definition {
@@ -65,10 +65,10 @@ impl Definition {
         }
         let damaged = |error| Error::Snapshot(format!("a stream's definition is damaged: {error}"));
         match serde_json::from_str::<Versioned>(text).map_err(damaged)?.format {
-            FORMAT => serde_json::from_str(text).map_err(damaged),
+            1..=FORMAT => serde_json::from_str(text).map_err(damaged),
             format => Err(Error::Snapshot(format!(
-                "a stream is stored in format {format}, but this release of Transom reads format \
-                 {FORMAT}. Load a newer one"
+                "a stream is stored in format {format}, but this release of Transom reads formats up \
+                 to {FORMAT}. Load a newer one"
             ))),
         }
     }
@@ -79,6 +79,11 @@ impl Definition {
 
     pub fn call(&self) -> Result<Call> {
         call::check(&Arguments::parse(&self.call)?)
+    }
+
+    /// The SQL function that hashes the input's rows, which is all that the formats differ in.
+    pub fn hash_function(&self) -> &'static str {
+        if self.format == 1 { "hash" } else { "transom_hash" }
     }
 
     pub fn is_named(&self, name: &str) -> bool {

@@ -8,6 +8,7 @@ use arrow_schema::DataType;
 use transom::{Error, Result, Stream};
 
 use super::definition::Definition;
+use super::hash::Hash;
 use super::head::Head;
 use super::intake::{Chunk, FIRST_COLUMN, Intake};
 use super::job::{Action, Cache, Job, Outcome, Request};
@@ -23,6 +24,7 @@ use crate::memory::Pool;
 
 pub fn register(extension: &Extension, pool: &Pool, cache: &Cache) -> Result<()> {
     extension.add_aggregate("transom_job", Gather { pool: pool.clone(), cache: cache.clone() })?;
+    extension.add_scalar("transom_hash", Hash)?;
     extension.add_scalar("transom_job_try", Try)?;
     extension.add_aggregate("transom_job_finish", Finish)?;
     extension.add_scalar("transom_job_windows", Product::Windows)?;

@@ -16,6 +16,7 @@
 mod definition;
 mod functions;
 mod guards;
+mod hash;
 mod head;
 mod intake;
 mod job;

@@ -115,8 +115,9 @@ impl<'a> Statements<'a> {
         let mut statements = self.roles().map(drop).to_vec();
         statements.push(format!(
             "UPDATE {state} SET head = struct_update(head, seen := n, checksum := hashes) \
-             FROM (SELECT count(*) AS n, (coalesce(sum(hash({})), 0) % {CHECKSUM_MODULUS})::BIGINT \
+             FROM (SELECT count(*) AS n, (coalesce(sum({}({})), 0) % {CHECKSUM_MODULUS})::BIGINT \
              AS hashes FROM {passed}) WHERE CASE WHEN {} THEN {is_known} END",
+            self.definition.hash_function(),
             self.row(),
             self.require_columns()
         ));
@@ -236,10 +237,12 @@ impl<'a> Statements<'a> {
             None => format!("({sql})"),
         });
         format!(
-            "(SELECT transom_job({}, {action}, __transom_position, __transom_row, hash(__transom_row), __transom_passes, \
-             {}) AS j FROM (SELECT {columns}, {} AS __transom_passes, {} AS __transom_row, \
+            "(SELECT transom_job({}, {action}, __transom_position, __transom_row, \
+             {}(__transom_row), __transom_passes, {}) AS j FROM (SELECT {columns}, \
+             {} AS __transom_passes, {} AS __transom_row, \
              row_number() OVER () AS __transom_position FROM {rows} AS {}))",
             self.text,
+            self.definition.hash_function(),
             rewrite::arguments(&self.call),
             passes.map_or("NULL".to_owned(), |passes| format!("({passes})::BOOLEAN")),
             self.row(),
