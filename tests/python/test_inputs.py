@@ -2,7 +2,7 @@
 
 import duckdb
 import pytest
-from duck import assert_same, cli, connect, one, trades
+from duck import ROOT, assert_same, cli, connect, one, trades
 
 EXPECTED = "SELECT date_trunc('minute', ts), sym, sum(volume) FROM t GROUP BY ALL"
 
@@ -146,3 +146,11 @@ def test_host_aggregates(con):
         f"SELECT * EXCLUDE (window_end) FROM tumble('t', 'ts', '1m', by => 'sym', metrics => $${metrics}$$)",
         f"SELECT date_trunc('minute', ts), sym, {metrics} FROM t GROUP BY ALL",
     )
+
+
+def test_listed_aggregates_are_duckdbs(con):
+    names = con.execute(
+        "SELECT lower(function_name) FROM duckdb_functions() WHERE function_type = 'aggregate'"
+    )
+    known = {name for (name,) in names.fetchall() if not name.startswith("transom_")}
+    assert set((ROOT / "duckdb-ext/src/aggregates.txt").read_text().split()) == known

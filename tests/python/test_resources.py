@@ -94,6 +94,8 @@ def test_concurrent_connections(con):
         "transom_read({'id': 1, 'windows': {'a': 1}}, 2)",
         "transom_read(1, 2)",
         "transom_job('{}', 'open', NULL, 1, 2)",
+        """transom_windows($$tumble('t', 'ts', 1, metrics => 'count(*)')$$, NULL, range)
+            OVER (ROWS 100 PRECEDING) FROM range(5000)""",
         "transom_hash()",
         "transom_job_try(1, 2)",
         "transom_job_windows(1, {'a': 1})",

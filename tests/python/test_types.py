@@ -2,7 +2,7 @@
 
 import duckdb
 import pytest
-from duck import ROOT, assert_same, connect, create_stream, one
+from duck import assert_same, connect, create_stream, one
 
 # A value of each type, from the integer `n`.
 VALUES = [
@@ -152,11 +152,3 @@ def test_default_collation_and_filled_keys(con):
 def test_what_cannot_be_right_is_refused(con, metrics, options, message):
     with pytest.raises(duckdb.InvalidInputException, match=message):
         con.execute(f"FROM tumble('range(3)', 'range', 1, metrics => $${metrics}$${options})")
-
-
-def test_listed_aggregates_are_duckdbs(con):
-    names = con.execute(
-        "SELECT lower(function_name) FROM duckdb_functions() WHERE function_type = 'aggregate'"
-    )
-    known = {name for (name,) in names.fetchall() if not name.startswith("transom_")}
-    assert set((ROOT / "duckdb-ext/src/aggregates.txt").read_text().split()) == known

@@ -33,7 +33,8 @@ pub fn register(extension: &Extension, pool: &Pool, cache: &Cache) -> Result<()>
 }
 
 /// `transom_job(definition, action, time, position, row, hash, passes the filter, columns...)`:
-/// a struct of a new job's `id`, and of NULLs that have the types of its `windows` and `head`.
+/// a struct of a new job's `id`. To attach, it also has NULLs that give the state table the types of
+/// its `windows` and `head`, which no insert should pay to bind.
 struct Gather {
     pool: Pool,
     cache: Cache,
@@ -66,13 +67,15 @@ impl AggregateFunction for Gather {
         };
         let (call, columns) = (definition.call()?, arguments.types(FIRST_COLUMN)?);
         let kernel = Kernel::new(&call, &columns, context, || definition.zone.clone())?;
+        let integer = ColumnType::integer(context)?.into_logical();
+        let mut fields = vec![("id", &integer)];
+        let head;
         if action == Action::Attach {
             Stream::new(&kernel.plan)?;
+            let time = if call.query.time.is_some() { &columns[0] } else { &integer };
+            head = Head::logical_type(time, context)?;
+            fields.extend([("windows", kernel.output.logical()), ("head", &head)]);
         }
-        let integer = ColumnType::integer(context)?.into_logical();
-        let time = if call.query.time.is_some() { &columns[0] } else { &integer };
-        let head = Head::logical_type(time, context)?;
-        let fields = [("id", &integer), ("windows", kernel.output.logical()), ("head", &head)];
         let result = LogicalType::structure(context, &fields)?;
         let (budget, cache) = (self.pool.budget(context)?, self.cache.clone());
         let intake = Intake::new(&call, &kernel, arguments, context)?;
@@ -196,10 +199,11 @@ impl ScalarFunction for Product {
     type Bound = ColumnType;
 
     fn return_type(&self, arguments: Arguments, context: Context) -> Result<LogicalType> {
-        match self {
-            Self::Windows | Self::Late => arguments.logical_type(1)?.list(context),
-            Self::Log => arguments.expect(1).and_then(|()| log::row_type(context)?.list(context)),
-        }
+        let row = match self {
+            Self::Windows | Self::Late => arguments.expect(2).and(arguments.logical_type(1)),
+            Self::Log => arguments.expect(1).and(log::row_type(context)),
+        };
+        row?.list(context)
     }
 
     fn bind(&self, arguments: Arguments, context: Context) -> Result<ColumnType> {
