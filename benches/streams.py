@@ -21,6 +21,7 @@ BARS = """SELECT time_bucket(INTERVAL '{size}', ts) AS w, sym, min(ts) AS t0, ma
     arg_min(price, ts) AS o, max(price) AS h, min(price) AS l, arg_max(price, ts) AS c, sum(volume) AS v"""
 EMPTY_BARS = f"CREATE TABLE bars AS {BARS} FROM trades GROUP BY ALL;"
 TRIGGER = "CREATE TRIGGER keep AFTER INSERT ON trades REFERENCING NEW TABLE AS new FOR EACH STATEMENT "
+ON_STATE = "AFTER UPDATE ON state REFERENCING NEW TABLE AS new FOR EACH STATEMENT"
 
 # Each way to keep bars: what sets it up, and what follows each INSERT.
 METHODS = {
@@ -29,6 +30,18 @@ METHODS = {
         """PRAGMA create_stream('bars', $$ tumble('trades', 'ts', '{size}', by => 'sym', watermark => '0s',
             metrics => 'first(price) AS o, max(price) AS h, min(price) AS l, last(price) AS c,
                         sum(volume) AS v') $$)""",
+        "",
+    ),
+    # Not a way to keep bars, but the least that DuckDB takes for triggers of a stream's shape.
+    "five empty triggers": (
+        f"""CREATE TABLE state AS SELECT 0::BIGINT AS n; CREATE TABLE log AS FROM state;
+        CREATE TABLE bars AS FROM state; CREATE TABLE late AS FROM state;
+        {TRIGGER} UPDATE state SET n = total FROM (SELECT max(place) AS total
+            FROM (SELECT row_number() OVER () AS place FROM (FROM new LIMIT 1000000000)));
+        CREATE TRIGGER to_bars {ON_STATE} INSERT INTO bars FROM new WHERE n < 0;
+        CREATE TRIGGER to_late {ON_STATE} INSERT INTO late FROM new WHERE n < 0;
+        CREATE TRIGGER to_log {ON_STATE} INSERT INTO log FROM new;
+        CREATE TRIGGER trim_log {ON_STATE} DELETE FROM log USING new WHERE log.n < new.n""",
         "",
     ),
     "upsert trigger": (
