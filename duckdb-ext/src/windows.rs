@@ -89,18 +89,18 @@ impl AggregateFunction for Windows {
             });
         }
         let Part { aggregator, reader, reservation } = &mut state.parts[0];
-        let batch = match kernel.plan.keeps_batches() {
+        // SAFETY: the aggregator gets a slice, so it cannot keep them.
+        let read = |of: &ColumnType| unsafe { of.read_as(arguments[1], Memory::Borrowed) };
+        let positions = bound.positions.as_ref().map(read).transpose()?;
+        let position = positions.as_ref().map_or(Position::From(0), |positions| {
+            position(positions.as_primitive::<Int64Type>().values())
+        });
+        let batch = match aggregator.would_keep(position) {
             true => kernel.copy(&arguments[2..])?,
-            // SAFETY: the plan reads nothing after `push` returns.
+            // SAFETY: nothing reads it after `push_at` returns.
             false => unsafe { kernel.borrow(reader, &arguments[2..])? },
         };
-        if let Some(positions) = &bound.positions {
-            // SAFETY: the aggregator gets a slice, so it cannot keep them.
-            let positions = unsafe { positions.read_as(arguments[1], Memory::Borrowed)? };
-            aggregator.push_at(&batch, position(positions.as_primitive::<Int64Type>().values()))?;
-        } else {
-            aggregator.push(&batch)?;
-        }
+        aggregator.push_at(&batch, position)?;
         reservation.resize(aggregator.memory_size())
     }
 

@@ -33,6 +33,9 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
+    /// Holds for any numbers.
+    pub(crate) const UNKNOWN: Self = Self { least: i64::MIN, greatest: i64::MAX, ascending: false };
+
     pub(crate) fn of(values: &[i64], level: Level) -> Self {
         vectorised!(level, Self::measure(values))
     }
@@ -89,6 +92,13 @@ impl Block {
     /// The same rows at other times.
     pub(crate) fn at_times(self, times: ScalarBuffer<i64>, level: Level) -> Self {
         Self { extent: Extent::of(&times, level), times, ..self }
+    }
+
+    /// The block without some of its rows.
+    pub(crate) fn without(&self, rows: &[usize], level: Level) -> Result<Self> {
+        let mut keep = vec![true; self.len()];
+        rows.iter().for_each(|&row| keep[row] = false);
+        self.filter(keep.into(), level)
     }
 
     fn filter(&self, keep: BooleanBuffer, level: Level) -> Result<Self> {

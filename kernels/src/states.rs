@@ -4,7 +4,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
-use crate::aggregate::{Accumulator, Groups, Growth, Rows, Run};
+use smallvec::SmallVec;
+
+use crate::aggregate::{Accumulator, Cold, Groups, Growth, Rows, Run};
 use crate::block::Block;
 use crate::keys::too_many;
 use crate::plan::{Layers, Task};
@@ -85,16 +87,43 @@ impl States {
         follows: Option<u32>,
     ) -> Result<()> {
         if let Some(runs) = long_runs(plan, groups) {
-            return self.update(plan, block, Groups::Runs(&runs), None, None);
+            return self.update_runs(plan, block, &runs);
         }
         let inside = any_outside.then(|| {
             BooleanBuffer::collect_bool(groups.len(), |row| groups[row] != NO_GROUP).into()
         });
-        self.update(plan, block, Groups::Each(groups), inside, follows)
+        let cold = if are_scattered(groups) { Cold::Each(groups) } else { Cold::None };
+        self.update(plan, block, Groups::Each(groups), inside, follows, cold)
+    }
+
+    /// Adds each row to its group, when the groups are mostly neighbours that have left the cache.
+    pub(crate) fn update_cold(
+        &mut self,
+        plan: &Layers,
+        block: &Block,
+        groups: &[u32],
+    ) -> Result<()> {
+        let (first, last) = groups
+            .iter()
+            .fold((u32::MAX, 0), |(first, last), &group| (group.min(first), group.max(last)));
+        let cold = match last.saturating_sub(first) as usize <= 4 * groups.len() {
+            true => Cold::Between(first, last),
+            false => Cold::Each(groups),
+        };
+        self.update(plan, block, Groups::Each(groups), None, None, cold)
+    }
+
+    /// Gives the new groups their states, ahead of the rows of `block` that they were made for.
+    pub(crate) fn expect(&mut self, plan: &Layers, block: &Block) {
+        let growth = Growth { groups: self.groups, reused: &[] };
+        for (accumulator, task) in self.accumulators.iter_mut().zip(&plan.metrics.tasks) {
+            let args = columns(block, task.source.args.iter());
+            accumulator.grow(growth, counted_rows(task, block, &args).is_some());
+        }
     }
 
     pub(crate) fn update_runs(&mut self, plan: &Layers, block: &Block, runs: &[Run]) -> Result<()> {
-        self.update(plan, block, Groups::Runs(runs), None, None)
+        self.update(plan, block, Groups::Runs(runs), None, None, Cold::None)
     }
 
     fn update(
@@ -104,14 +133,12 @@ impl States {
         groups: Groups<'_>,
         inside: Option<NullBuffer>,
         follows: Option<u32>,
+        cold: Cold<'_>,
     ) -> Result<()> {
         let growth = Growth { groups: self.groups, reused: &self.reused };
-        let scattered = matches!(groups, Groups::Each(groups) if are_scattered(groups));
         for (accumulator, task) in self.accumulators.iter_mut().zip(&plan.metrics.tasks) {
-            let column = |&place: &usize| block.values[place].clone();
-            let args: Vec<ArrayRef> = task.source.args.iter().map(column).collect();
-            let order_by: Vec<ArrayRef> =
-                task.source.order_by.iter().map(|(place, _)| column(place)).collect();
+            let args = columns(block, task.source.args.iter());
+            let order_by = columns(block, task.source.order_by.iter().map(|(place, _)| place));
             let counted = counted_rows(task, block, &args);
             let mask = NullBuffer::union(counted.as_ref(), inside.as_ref());
             let rows = Rows {
@@ -122,7 +149,7 @@ impl States {
                 sorted: block.extent.ascending && block.positions_ascend,
                 follows,
                 groups,
-                scattered,
+                cold,
                 mask: mask.as_ref(),
                 level: plan.tuning.level,
             };
@@ -150,6 +177,10 @@ impl States {
         self.accumulators.iter().map(|accumulator| accumulator.memory_size()).sum::<usize>()
             + size_of_val(&self.free[..])
     }
+}
+
+fn columns<'a>(block: &Block, places: impl Iterator<Item = &'a usize>) -> SmallVec<[ArrayRef; 2]> {
+    places.map(|&place| block.values[place].clone()).collect()
 }
 
 /// The rows that pass a task's filter and have its arguments, unless all do.

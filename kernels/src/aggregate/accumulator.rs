@@ -1,7 +1,7 @@
 //! A column of one aggregate's states, behind a trait that hides their type.
 
 use std::any::Any;
-use std::mem::{needs_drop, replace};
+use std::mem::{MaybeUninit, needs_drop, replace};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,8 +9,9 @@ use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 
-use super::{Aggregate, Groups, Rows};
+use super::{Aggregate, Cold, Rows};
 use crate::error::invalid;
+
 use crate::{Result, stored};
 
 /// One group of one part of the input.
@@ -63,7 +64,9 @@ pub(crate) trait Accumulator: Any + Send + Sync {
     fn grows(&self) -> bool;
     fn lists_rows(&self) -> bool;
     fn listed_rows(&self, group: u32) -> usize;
-    /// `partial` says that the mask may leave a group without any row.
+    /// Gives new groups their states. `partial` says that some may be left without any row.
+    fn grow(&mut self, growth: Growth<'_>, partial: bool);
+    /// [Grows](Self::grow), and adds the rows.
     fn update(&mut self, rows: &Rows<'_>, growth: Growth<'_>, partial: bool) -> Result<()>;
     /// Merges each `(from, into)`, and empties `from`.
     fn merge(&mut self, moves: &[(u32, u32)]);
@@ -100,17 +103,6 @@ impl<A: Aggregate> Column<A> {
             has_left_out_rows: false,
             heap_size: 0,
             changes_since_measured: 0,
-        }
-    }
-
-    fn grow(&mut self, growth: Growth<'_>, partial: bool) {
-        if partial && A::EMPTY_IS_NULL && self.reached.is_none() {
-            self.reached = Some(vec![true; self.states.len()]);
-        }
-        self.states.resize(growth.groups, self.aggregate.empty());
-        if let Some(reached) = &mut self.reached {
-            reached.resize(growth.groups, false);
-            growth.reused.iter().for_each(|&group| reached[group as usize] = false);
         }
     }
 
@@ -178,10 +170,26 @@ impl<A: Aggregate> Accumulator for Column<A> {
         self.aggregate.listed_rows(&self.states[group as usize]).unwrap_or(0)
     }
 
+    fn grow(&mut self, growth: Growth<'_>, partial: bool) {
+        if partial && A::EMPTY_IS_NULL && self.reached.is_none() {
+            self.reached = Some(vec![true; self.states.len()]);
+        }
+        self.states.resize(growth.groups, self.aggregate.empty());
+        if let Some(reached) = &mut self.reached {
+            reached.resize(growth.groups, false);
+            growth.reused.iter().for_each(|&group| reached[group as usize] = false);
+        }
+    }
+
     fn update(&mut self, rows: &Rows<'_>, growth: Growth<'_>, partial: bool) -> Result<()> {
         self.grow(growth, partial);
-        if let (Groups::Each(groups), true) = (rows.groups, rows.scattered) {
-            prefetch(&self.states, groups);
+        match rows.cold {
+            Cold::None => {}
+            Cold::Each(groups) => prefetch(&self.states, groups.iter().copied()),
+            Cold::Between(first, last) => prefetch(
+                &self.states,
+                (first..last).step_by((64 / size_of::<A::State>().max(1)).max(1)),
+            ),
         }
         self.has_left_out_rows |= partial;
         let follows = rows.follows.filter(|_| !self.has_left_out_rows);
@@ -257,16 +265,15 @@ impl<A: Aggregate> Accumulator for Column<A> {
     }
 }
 
-/// Starts loading states, many at a time. An update that branches on each would wait for it.
-fn prefetch<S>(states: &[S], groups: &[u32]) {
-    #[cfg(target_arch = "x86_64")]
-    for &group in groups {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(states.as_ptr().wrapping_add(group as usize).cast()) };
+/// Brings some states into the cache, many at a time. It loads them, because processors drop most
+/// of a burst of prefetch hints.
+fn prefetch<T>(values: &[T], indices: impl Iterator<Item = u32>) {
+    for value in
+        indices.filter_map(|index| values.get(index as usize)).filter(|_| size_of::<T>() > 0)
+    {
+        // SAFETY: the value has a first byte, and any byte is a `MaybeUninit`.
+        unsafe { std::ptr::from_ref(value).cast::<MaybeUninit<u8>>().read_volatile() };
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (states, groups);
 }
 
 fn mark_reached(rows: &Rows<'_>, reached: &mut [bool]) {

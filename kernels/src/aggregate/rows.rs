@@ -21,6 +21,16 @@ pub(crate) enum Groups<'a> {
     Runs(&'a [Run]),
 }
 
+/// States that are hardly in cache.
+#[derive(Clone, Copy)]
+pub(crate) enum Cold<'a> {
+    None,
+    /// Those of these groups.
+    Each(&'a [u32]),
+    /// From the first group to the second.
+    Between(u32, u32),
+}
+
 /// A block of rows, each bound for the state of its key and slice.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
@@ -35,8 +45,8 @@ pub struct Rows<'a> {
     /// group. New groups are numbered in the order of their first rows.
     pub(crate) follows: Option<u32>,
     pub(crate) groups: Groups<'a>,
-    /// Whether the groups lie so far apart that their states are not in cache.
-    pub(crate) scattered: bool,
+    /// Groups whose states should be fetched first, because they are hardly in cache.
+    pub(crate) cold: Cold<'a>,
     /// The rows that count, if some do not.
     pub(crate) mask: Option<&'a NullBuffer>,
     pub(crate) level: Level,

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 
 pub(super) const FAMILY: Family = Family::new("sum", |request| {
     Ok(match Number::of(request.name(), &request.types[0])? {
-        Number::Integer => build::<i128>(request),
+        Number::Integer => build::<Integer>(request),
         Number::Wide => build::<Carried>(request),
         Number::Float => build::<f64>(request),
     })
@@ -48,6 +48,11 @@ trait Total: Copy + Default + Send + Sync + Serialize + DeserializeOwned + 'stat
     fn to_float(self) -> f64;
     /// `None` if the total is not an integer that fits.
     fn to_integer(self) -> Option<i128>;
+
+    #[inline(always)]
+    fn add(&mut self, term: Self::Term) {
+        *self = self.plus(Self::of(term));
+    }
 
     #[inline(always)]
     fn of_run(terms: &[Self::Term]) -> Self {
@@ -88,36 +93,65 @@ impl Total for f64 {
     }
 }
 
-impl Total for i128 {
+/// `low + carry * 2^64`. Most rows store only one word of it.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(from = "i128", into = "i128")]
+struct Integer {
+    low: i64,
+    carry: i64,
+}
+
+impl From<i128> for Integer {
+    #[inline(always)]
+    fn from(total: i128) -> Self {
+        Self { low: total as i64, carry: (total.wrapping_sub((total as i64).into()) >> 64) as i64 }
+    }
+}
+
+impl From<Integer> for i128 {
+    #[inline(always)]
+    fn from(total: Integer) -> Self {
+        (Self::from(total.carry) << 64).wrapping_add(total.low.into())
+    }
+}
+
+impl Total for Integer {
     type Term = i64;
 
     fn terms(array: &ArrayRef, level: Level) -> ScalarBuffer<i64> {
         numbers::integers(array, level)
     }
     #[inline(always)]
-    fn of(term: i64) -> i128 {
-        term.into()
+    fn of(term: i64) -> Self {
+        Self { low: term, carry: 0 }
     }
     #[inline(always)]
-    fn plus(self, other: i128) -> i128 {
+    fn plus(self, other: Self) -> Self {
         // It would take 2^64 rows to wrap.
-        self.wrapping_add(other)
+        i128::from(self).wrapping_add(other.into()).into()
+    }
+    #[inline(always)]
+    fn add(&mut self, term: i64) {
+        match self.low.checked_add(term) {
+            Some(low) => self.low = low,
+            None => *self = self.plus(Self::of(term)),
+        }
     }
     fn to_float(self) -> f64 {
-        numbers::wide_to_float(self)
+        numbers::wide_to_float(self.into())
     }
     fn to_integer(self) -> Option<i128> {
-        Some(self)
+        Some(self.into())
     }
     #[inline(always)]
-    fn of_run(terms: &[i64]) -> i128 {
+    fn of_run(terms: &[i64]) -> Self {
         // A block has far fewer than 2^31 rows, so neither half can overflow its lane.
         let (mut high, mut low) = (0_i64, 0_i64);
         for &term in terms {
             high += term >> 32;
             low += term & 0xFFFF_FFFF;
         }
-        (i128::from(high) << 32) + i128::from(low)
+        ((i128::from(high) << 32) + i128::from(low)).into()
     }
 }
 
@@ -243,15 +277,15 @@ impl<T: Total, N: Tally> Aggregate for Sum<T, N> {
     fn update(&self, rows: &Rows<'_>, states: &mut [(T, N)]) -> Result<()> {
         let terms = T::terms(&rows.args[0], rows.level);
         let terms = rows.column(&terms);
-        let add = |(total, tally): &mut (T, N), more: T, count: usize| {
-            *total = total.plus(more);
-            tally.add(count as u64);
-        };
         rows.reduce(
             states,
-            |state, row| add(state, T::of(terms[row]), 1),
-            |state, run| {
-                add(state, vectorised!(rows.level, T::of_run(&terms[run.clone()])), run.len())
+            |(total, tally), row| {
+                total.add(terms[row]);
+                tally.add(1);
+            },
+            |(total, tally), run| {
+                tally.add(run.len() as u64);
+                *total = total.plus(vectorised!(rows.level, T::of_run(&terms[run])));
             },
         );
         Ok(())

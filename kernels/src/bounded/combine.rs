@@ -4,7 +4,7 @@
 use arrow_array::ArrayRef;
 
 use super::parallel;
-use super::part::{Labels, Part, wider};
+use super::part::{Labels, Part, Segment, wider};
 use crate::grid::{Grid, SliceCache};
 use crate::keys::Keys;
 use crate::output::refuse_gap;
@@ -73,19 +73,16 @@ impl Combined {
             .zip(&ids)
             .flat_map(|(part, ids)| part.into_segments().map(move |segment| (segment, ids)));
         let parts = parallel::map(with_ids.collect(), threads, |(segment, ids)| {
-            relabel(segment.labels, ids.as_deref(), aligned.as_ref())
-                .map(|(labels, dropped)| (labels, segment.states, dropped))
+            relabel(segment, ids.as_deref(), aligned.as_ref())
         })?;
         let grid = aligned.or(layers.geometry.grid().cloned());
-        let labels: Vec<_> = parts.iter().map(|part| &part.0).collect();
+        let labels: Vec<_> = parts.iter().map(|part| &part.labels).collect();
         if let Some(grid) = grid.as_ref().filter(|_| groups > 0) {
             refuse_absurd_output(layers, grid, &labels, keys.len(), latest)?;
         }
         let by_time = layers.slices_are_windows && !lie_by_key(&labels);
         let splitters = splitters(layers, by_time, &labels, groups, grid.as_ref());
-        let parts = parallel::map(parts, threads, |(labels, states, dropped)| {
-            Ok(deal(by_time, labels, states, &dropped, &splitters))
-        })?;
+        let parts = parallel::map(parts, threads, |part| Ok(deal(by_time, part, &splitters)))?;
         let has_origin = grid.as_ref().is_none_or(|grid| !grid.needs_origin());
         let partitions = if has_origin { splitters.len() + 1 } else { 0 };
         Ok(Self {
@@ -99,6 +96,11 @@ impl Combined {
             row_counts,
             latest,
         })
+    }
+
+    /// Whether the partitions must be read in order, as a stream would emit them.
+    pub(super) fn is_ordered(&self) -> bool {
+        self.plan.0.query.event_time.has_clock()
     }
 
     pub(super) fn memory_size(&self) -> usize {
@@ -126,25 +128,22 @@ fn share_keys(plan: &Layers, parts: &mut [Part]) -> Result<(Keys, Vec<Option<Vec
 }
 
 /// Gives groups their shared keys and their slices on an aligned grid.
-/// Also returns, in order, the groups that this grid has no window for.
-fn relabel(
-    mut labels: Labels,
-    ids: Option<&[u32]>,
-    aligned: Option<&Grid>,
-) -> Result<(Labels, Vec<u32>)> {
+/// Drops the groups that this grid has no window for.
+fn relabel(mut segment: Segment, ids: Option<&[u32]>, aligned: Option<&Grid>) -> Result<Segment> {
+    let Segment { labels, dropped, .. } = &mut segment;
     if let Some(ids) = ids {
         labels.keys.iter_mut().for_each(|key| *key = ids[*key as usize]);
     }
-    let mut outside = Vec::new();
+
     if let Some(mut slices) = aligned.map(SliceCache::new) {
         for (group, from) in labels.from.iter_mut().enumerate() {
             match slices.get(*from)? {
                 slice if slice.covered => *from = slice.from,
-                _ => outside.push(group as u32),
+                _ => dropped.push(group as u32),
             }
         }
     }
-    Ok((labels, outside))
+    Ok(segment)
 }
 
 /// Refuses before any output a fill or an endless cumulate that is absurd over all keys together.
@@ -238,13 +237,7 @@ fn splitters(
 }
 
 /// A counting sort of one part's groups by partition.
-fn deal(
-    by_time: bool,
-    labels: Labels,
-    states: States,
-    dropped: &[u32],
-    splitters: &[i128],
-) -> Dealt {
+fn deal(by_time: bool, Segment { labels, states, dropped }: Segment, splitters: &[i128]) -> Dealt {
     let (mut partition, mut ranks) = (0, 0..0);
     let partition_of = |(&key, &from): (&u32, &i64)| {
         let rank = rank(by_time, key, from);

@@ -16,6 +16,7 @@ mod revisited;
 mod sessions;
 mod slices;
 mod split;
+mod stretches;
 mod windows;
 
 use std::sync::Arc;
@@ -28,7 +29,8 @@ use crate::plan::Geometry;
 use crate::{Plan, Position, Result};
 use held::Held;
 use part::Part;
-use replay::Replay;
+use replay::{Replay, refuse_late_rows};
+use stretches::Stretches;
 
 pub use windows::Windows;
 
@@ -48,13 +50,18 @@ enum Work {
     /// Count windows, whose rows cannot be numbered until all are known.
     Holding(Held),
     Replaying(Replay),
+    /// A watermark that needs no replay.
+    Judging(Box<Stretches>),
 }
 
 impl Aggregator {
     /// An aggregator with no rows.
     pub fn new(plan: &Plan) -> Self {
         let work = match &plan.0.geometry {
-            _ if plan.0.query.event_time.has_clock() => Work::Replaying(Replay::default()),
+            _ if plan.0.query.event_time.has_clock() => match Stretches::new(&plan.0) {
+                Some(stretches) => Work::Judging(Box::new(stretches)),
+                None => Work::Replaying(Replay::default()),
+            },
             Geometry::Count(_) => Work::Holding(Held::default()),
             _ => Work::Folding(Box::new(Part::new(&plan.0))),
         };
@@ -86,6 +93,18 @@ impl Aggregator {
             }
             Work::Holding(held) => held.push(plan, batch, position),
             Work::Replaying(replay) => replay.push(&self.plan, batch, position),
+            Work::Judging(stretches) => stretches.push(plan, batch, position),
+        }
+    }
+
+    /// Whether it would hold on to the next batch, if that stood at `position`. It never does
+    /// unless [`Plan::keeps_batches`].
+    pub fn would_keep(&self, position: Position<'_>) -> bool {
+        match &self.work {
+            Work::Folding(_) => false,
+            Work::Holding(_) => true,
+            Work::Replaying(replay) => !replay.is_next(position),
+            Work::Judging(_) => matches!(position, Position::Each(_)),
         }
     }
 
@@ -95,6 +114,7 @@ impl Aggregator {
             Work::Folding(part) => part.memory_size(),
             Work::Holding(held) => held.memory_size(),
             Work::Replaying(replay) => replay.memory_size(),
+            Work::Judging(stretches) => stretches.memory_size(),
         }
     }
 
@@ -124,15 +144,21 @@ impl Aggregator {
             ));
         }
         let (mut parts, mut held, mut replay) = (Vec::new(), Held::default(), Replay::default());
+        let mut judged = Vec::new();
         for aggregator in aggregators {
             match aggregator.work {
                 Work::Folding(part) => parts.push(*part),
                 Work::Holding(more) => held.append(more),
                 Work::Replaying(more) => replay.append(more)?,
+                Work::Judging(stretches) => judged.push(*stretches),
             }
         }
         let mut row_counts = Vec::new();
-        if plan.0.query.event_time.has_clock() {
+        if !judged.is_empty() {
+            let late;
+            (parts, late) = stretches::finish(&plan.0, judged, threads)?;
+            refuse_late_rows(&plan.0, late)?;
+        } else if plan.0.query.event_time.has_clock() {
             return Ok(Windows::ready(replay.finish(&plan)?));
         } else if plan.keeps_batches() {
             (parts, row_counts) = numbered::fold(&plan.0, held, threads)?;

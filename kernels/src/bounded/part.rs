@@ -1,6 +1,8 @@
 //! One thread's groups.
 
-use super::regroup::Regrouper;
+use std::ops::{Range, RangeInclusive};
+
+use super::regroup::{Grouped, Regrouper};
 use super::sessions::SessionGroups;
 use super::slices::SliceGroups;
 use crate::Result;
@@ -20,14 +22,6 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    fn with_capacity(groups: usize) -> Self {
-        Self {
-            keys: Vec::with_capacity(groups),
-            from: Vec::with_capacity(groups),
-            last: Vec::new(),
-        }
-    }
-
     pub(super) fn len(&self) -> usize {
         self.keys.len()
     }
@@ -54,9 +48,30 @@ enum Grouping {
 pub(super) struct Segment {
     pub(super) labels: Labels,
     pub(super) states: States,
+    /// Groups that are in no window after all.
+    pub(super) dropped: Vec<u32>,
 }
 
 impl Segment {
+    fn new(plan: &Layers, capacity: usize) -> Self {
+        let mut segment =
+            Self { labels: Labels::default(), states: States::new(plan), dropped: Vec::new() };
+        segment.reserve(capacity);
+        segment
+    }
+
+    /// Makes room for this many groups in all.
+    fn reserve(&mut self, groups: usize) {
+        let more = groups.saturating_sub(self.labels.len());
+        self.labels.keys.reserve_exact(more);
+        self.labels.from.reserve_exact(more);
+        self.states.reserve(groups);
+    }
+
+    fn fold(&mut self, plan: &Layers, (block, groups): Grouped) -> Result<()> {
+        self.states.update_cold(plan, &block, &groups)
+    }
+
     fn memory_size(&self) -> usize {
         self.labels.memory_size() + self.states.memory_size()
     }
@@ -96,7 +111,7 @@ impl Part {
         };
         Self {
             keys: Keys::new(&plan.key_codecs, plan.tuning.level),
-            open: Segment { labels: Labels::default(), states: States::new(plan) },
+            open: Segment::new(plan, 0),
             full: Vec::new(),
             full_groups: 0,
             full_memory_size: 0,
@@ -139,12 +154,24 @@ impl Part {
         let (keys, first_new) = (self.keys.len(), self.open.labels.len() as u32);
         let any_outside = match &mut self.grouping {
             Grouping::Slices(slices) if slices.is_shuffled(plan, block) => {
-                self.regrouper = self.regrouper.take().or_else(|| Regrouper::new(plan));
-                if let Some(regrouper) = &mut self.regrouper {
-                    regrouper.push(block, ids)?;
-                    return self.take_regrouped(plan);
+                if self.regrouper.is_none() {
+                    // Shuffled rows come to fill the table that one block spans, or much of it.
+                    let table = (slices.slices_across(block) as usize + 2).saturating_mul(keys);
+                    self.open.reserve(table.min(64 * plan.tuning.partition_groups));
+                    self.regrouper = Regrouper::new(plan);
                 }
-                slices.assign_revisiting(block, ids, keys, &mut self.open.labels)?
+                let any_outside =
+                    slices.assign_revisiting(block, ids, keys, &mut self.open.labels)?;
+                if let Some(mut regrouper) = self.regrouper.take() {
+                    self.note(block);
+                    self.open.states.expect(plan, block);
+                    let groups = self.open.labels.len();
+                    let pushed =
+                        regrouper.push(block, ids, groups, |rows| self.open.fold(plan, rows));
+                    self.regrouper = Some(regrouper);
+                    return pushed;
+                }
+                any_outside
             }
             Grouping::Slices(slices) => slices.assign(block, ids, keys, &mut self.open.labels)?,
             Grouping::Sessions(sessions) => {
@@ -156,24 +183,25 @@ impl Part {
         self.open.states.update_each(plan, block, ids, any_outside, follows)
     }
 
-    fn take_regrouped(&mut self, plan: &Layers) -> Result<()> {
-        while let Some(blocks) =
-            self.regrouper.as_mut().map(|rows| rows.next(plan)).transpose()?.flatten()
-        {
-            for (block, mut ids) in blocks {
-                let Grouping::Slices(slices) = &mut self.grouping else { continue };
-                self.open.states.check_room(block.len())?;
-                let any_outside = slices.assign_revisiting(
-                    &block,
-                    &mut ids,
-                    self.keys.len(),
-                    &mut self.open.labels,
-                )?;
-                self.note(&block);
-                self.open.states.update_each(plan, &block, &ids, any_outside, None)?;
-            }
+    /// Keeps later rows out of the groups that there are, and returns their number.
+    pub(super) fn close_groups(&mut self) -> usize {
+        if let Grouping::Slices(slices) = &mut self.grouping {
+            slices.close_groups(&self.open.labels);
         }
-        Ok(())
+        self.groups()
+    }
+
+    /// Of some groups, counted through all segments, drops those whose slice does not start in `kept`.
+    pub(super) fn drop_groups(&mut self, groups: Range<usize>, kept: RangeInclusive<i64>) {
+        let mut before = 0;
+        for Segment { labels, dropped, .. } in self.full.iter_mut().chain([&mut self.open]) {
+            let own = groups.start.saturating_sub(before)
+                ..groups.end.saturating_sub(before).min(labels.len());
+            dropped.extend(
+                own.filter(|&group| !kept.contains(&labels.from[group])).map(|group| group as u32),
+            );
+            before += labels.len();
+        }
     }
 
     pub(super) fn is_regrouping(&self) -> bool {
@@ -182,8 +210,9 @@ impl Part {
 
     /// Folds the rows that are waiting to be regrouped.
     pub(super) fn finish(&mut self, plan: &Layers) -> Result<()> {
-        self.regrouper.as_mut().map_or(Ok(()), Regrouper::finish)?;
-        self.take_regrouped(plan)
+        self.regrouper
+            .take()
+            .map_or(Ok(()), |waiting| waiting.finish(|rows| self.open.fold(plan, rows)))
     }
 
     /// Starts a new segment if the open one is full, unless rows keep coming back to it.
@@ -198,13 +227,12 @@ impl Part {
         {
             return self.open.states.check_room(rows);
         }
+        self.finish(plan)?;
         self.full_groups += groups;
         self.capacity =
             (4 * plan.tuning.partition_groups).max(8 * self.keys.len()).max(self.full_groups / 16)
                 + rows;
-        let mut fresh =
-            Segment { labels: Labels::with_capacity(self.capacity), states: States::new(plan) };
-        fresh.states.reserve(self.capacity);
+        let fresh = Segment::new(plan, self.capacity);
         self.full_memory_size += self.open.memory_size();
         self.full.push(std::mem::replace(&mut self.open, fresh));
         match &mut self.grouping {

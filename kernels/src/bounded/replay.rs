@@ -7,6 +7,7 @@ use arrow_array::{Int64Array, RecordBatch};
 use super::held::Held;
 use crate::block::{Block, for_each_block};
 use crate::error::invalid;
+use crate::plan::Layers;
 use crate::{Emit, Error, OnLate, Plan, Position, Result, Stream};
 
 #[derive(Default)]
@@ -53,6 +54,15 @@ impl Head {
 }
 
 impl Replay {
+    /// Whether rows at this position go straight into the stream.
+    pub(super) fn is_next(&self, position: Position<'_>) -> bool {
+        let next = self.head.as_ref().map_or(0, |head| head.next_position);
+        match position {
+            Position::From(first) => first == next,
+            Position::Each(all) => all.iter().zip(next..).all(|(&position, next)| position == next),
+        }
+    }
+
     pub(super) fn push(
         &mut self,
         plan: &Plan,
@@ -60,12 +70,7 @@ impl Replay {
         position: Position<'_>,
     ) -> Result<()> {
         let rows = batch.num_rows() as i64;
-        let next = self.head.as_ref().map_or(0, |head| head.next_position);
-        let is_next = match position {
-            Position::From(first) => first == next,
-            Position::Each(all) => all.iter().copied().eq(next..next + rows),
-        };
-        if !is_next || rows == 0 {
+        if !self.is_next(position) || rows == 0 {
             return self.held.push(&plan.0, batch, position);
         }
         let head = match &mut self.head {
@@ -100,15 +105,21 @@ impl Replay {
         for block in self.held.in_input_order(&plan.0, 1)? {
             head.push(plan, block)?;
         }
-        let (options, late) = (&plan.0.query.event_time, head.stream.counters().late);
-        if late > 0 && options.on_late == OnLate::Error && options.emit != Emit::Late {
-            return Err(Error::Late(late));
-        }
+        refuse_late_rows(&plan.0, head.stream.counters().late)?;
         // The whole input is one batch, so that how it was cut changes nothing.
         head.output.extend(head.stream.push_all(&[])?.windows);
-        if options.flush {
+        if plan.0.query.event_time.flush {
             head.output.extend(head.stream.flush()?);
         }
         Ok(head.output)
+    }
+}
+
+/// A bounded query has nowhere to put late rows, unless it was told.
+pub(super) fn refuse_late_rows(plan: &Layers, late: u64) -> Result<()> {
+    let options = &plan.query.event_time;
+    match late > 0 && options.on_late == OnLate::Error && options.emit != Emit::Late {
+        true => Err(Error::Late(late)),
+        false => Ok(()),
     }
 }

@@ -3,6 +3,7 @@
 use hashbrown::HashMap;
 
 use super::part::Labels;
+use crate::keys::first_look;
 use crate::states::NO_GROUP;
 
 /// Slots by key that slices may have, whatever their groups.
@@ -22,6 +23,20 @@ pub(super) struct Revisited {
 }
 
 impl Revisited {
+    /// Where a key's group in the slice that starts at `from` would be, or a number beyond all slots.
+    #[inline(always)]
+    pub(super) fn slot(&self, from: i64, key: u32) -> u32 {
+        self.slices.get(&from).filter(|slots| key < slots.1).map_or(u32::MAX, |slots| slots.0 + key)
+    }
+
+    /// Sets `ids` to the groups in `slots`, and returns the rows that have none yet. So short a loop
+    /// has many cache misses in flight at once.
+    pub(super) fn known_groups(&self, slots: &[u32], ids: &mut [u32]) -> Vec<usize> {
+        let group =
+            |slot| self.slots.get(slot as usize).copied().filter(|&group| group != NO_GROUP);
+        first_look(slots.iter().copied(), ids, group)
+    }
+
     /// The group of a key, one of `keys`, in the slice that starts at `from`.
     #[inline(always)]
     pub(super) fn group(&mut self, from: i64, key: u32, keys: usize, labels: &mut Labels) -> u32 {

@@ -64,6 +64,8 @@ pub(super) struct SliceGroups {
     frontier: Frontier,
     recent: Vec<Recent>,
     older: Revisited,
+    /// Groups before this one take no more rows.
+    first_open: u32,
 }
 
 impl SliceGroups {
@@ -74,11 +76,12 @@ impl SliceGroups {
             frontier: Frontier { from: i64::MIN, first_group: 0, groups: Vec::new() },
             recent: Vec::new(),
             older: Revisited::default(),
+            first_open: 0,
         }
     }
 
     /// About how many slice edges lie among a block's times.
-    fn slices_across(&self, block: &Block) -> u64 {
+    pub(super) fn slices_across(&self, block: &Block) -> u64 {
         block.extent.greatest.abs_diff(block.extent.least) / self.typical_slice as u64
     }
 
@@ -181,13 +184,26 @@ impl SliceGroups {
         keys: usize,
         labels: &mut Labels,
     ) -> Result<bool> {
-        self.for_each_row(block, ids, |this, slice, id| {
-            *id = if slice.covered {
-                this.older.group(slice.from, *id, keys, labels)
+        let slices = &mut self.slices;
+        let slots: Vec<u32> = block
+            .times
+            .iter()
+            .zip(&*ids)
+            .map(|(&time, &key)| {
+                slices.get(time).map_or(NO_GROUP, |slice| self.older.slot(slice.from, key))
+            })
+            .collect();
+        let mut any_outside = false;
+        for row in self.older.known_groups(&slots, ids) {
+            let slice = self.slices.get(block.times[row])?;
+            any_outside |= !slice.covered;
+            ids[row] = if slice.covered {
+                self.older.group(slice.from, ids[row], keys, labels)
             } else {
                 NO_GROUP
             };
-        })
+        }
+        Ok(any_outside)
     }
 
     #[inline(always)]
@@ -210,7 +226,7 @@ impl SliceGroups {
     #[inline(always)]
     fn behind(&mut self, from: i64, key: u32, labels: &mut Labels) -> u32 {
         let recent = &mut self.recent[key as usize];
-        if recent.from != from {
+        if recent.from != from || recent.group < self.first_open {
             recent.group = match from > recent.newest {
                 true => labels.push(key, from),
                 false => self.older.group(from, key, self.frontier.groups.len(), labels),
@@ -225,8 +241,14 @@ impl SliceGroups {
         self.older.groups
     }
 
+    pub(super) fn close_groups(&mut self, labels: &Labels) {
+        self.first_open = labels.len() as u32;
+        (self.frontier.from, self.frontier.first_group) = (i64::MIN, self.first_open);
+        self.older = Revisited::default();
+    }
+
     pub(super) fn forget_groups(&mut self) {
-        self.frontier.first_group = 0;
+        (self.first_open, self.frontier.first_group) = (0, 0);
         self.frontier.groups.clear();
         self.recent.clear();
         self.older = Revisited::default();

@@ -55,7 +55,7 @@ impl Piece {
     fn write(
         &mut self,
         keys: &Keys,
-        Segment { labels, states }: &Segment,
+        Segment { labels, states, .. }: &Segment,
         groups: &[u32],
     ) -> Result<()> {
         stored::write(&groups.len(), &mut self.bytes)?;

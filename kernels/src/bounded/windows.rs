@@ -16,7 +16,6 @@ pub struct Windows(Source);
 #[derive(Clone)]
 enum Source {
     Lazy(Arc<Combined>),
-    /// A replay's output, which is one partition because its order means something.
     Ready(Arc<[RecordBatch]>),
 }
 
@@ -30,8 +29,10 @@ impl Windows {
     }
 
     /// How many partitions there are. Large results have many, whatever the number of threads.
+    /// With a watermark there is one, which has each key's windows in the order in which they close.
     pub fn partitions(&self) -> usize {
         match &self.0 {
+            Source::Lazy(combined) if combined.is_ordered() => combined.partitions.min(1),
             Source::Lazy(combined) => combined.partitions,
             Source::Ready(batches) => batches.len().min(1),
         }
@@ -42,18 +43,21 @@ impl Windows {
         &self,
         partition: usize,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-        let mut source = (partition < self.partitions()).then(|| self.0.clone());
-        let (mut reader, mut ready) = (None, 0..);
+        let mut batches: Box<dyn Iterator<Item = _> + Send> = match self.0.clone() {
+            _ if partition >= self.partitions() => Box::new(std::iter::empty()),
+            Source::Lazy(combined) => {
+                let end = if combined.is_ordered() { combined.partitions } else { partition + 1 };
+                Box::new((partition..end).flat_map(move |index| {
+                    let mut reader = Reader::new(Arc::clone(&combined), index);
+                    std::iter::from_fn(move || reader.next_batch().transpose())
+                }))
+            }
+            Source::Ready(all) => Box::new((0..all.len()).map(move |index| Ok(all[index].clone()))),
+        };
         std::iter::from_fn(move || {
-            let batch = match source.as_ref()? {
-                Source::Lazy(combined) => reader
-                    .get_or_insert_with(|| Reader::new(Arc::clone(combined), partition))
-                    .next_batch()
-                    .transpose(),
-                Source::Ready(batches) => batches.get(ready.next()?).cloned().map(Ok),
-            };
+            let batch = batches.next();
             if !matches!(batch, Some(Ok(_))) {
-                (source, reader) = (None, None);
+                batches = Box::new(std::iter::empty());
             }
             batch
         })

@@ -13,6 +13,7 @@ use crate::value::Codec;
 use crate::{Error, Result, limits};
 use column::ColumnIds;
 use words::WordIds;
+pub(crate) use words::first_look;
 
 /// The ids of the keys seen so far. With no key columns there is one key, with id 0.
 pub(crate) struct Keys {

@@ -138,8 +138,9 @@ impl<W: Guessable> WordIds<W> {
     }
 }
 
+/// Sets the ids that `look` finds, and returns the other rows.
 #[inline(always)]
-fn first_look<W>(
+pub(crate) fn first_look<W>(
     words: impl Iterator<Item = W>,
     ids: &mut [u32],
     look: impl Fn(W) -> Option<u32>,
