@@ -8,21 +8,11 @@ use arrow_select::filter::FilterBuilder;
 use fearless_simd::Level;
 
 use crate::Result;
-use crate::error::invalid;
+
 use crate::plan::Layers;
+use crate::position::{Position, Positions};
 use crate::tuning::vectorised;
 use crate::value::plain;
-
-/// Where a batch's rows stand in input order, which breaks ties in time.
-///
-/// Positions are unique and not negative. They may have gaps.
-#[derive(Clone, Copy, Debug)]
-pub enum Position<'a> {
-    /// The first row's; the others follow.
-    From(i64),
-    /// Each row's.
-    Each(&'a [i64]),
-}
 
 /// The least and greatest of some numbers, and whether they ascend.
 #[derive(Clone, Copy, Debug)]
@@ -59,14 +49,13 @@ impl Extent {
 #[derive(Clone)]
 pub(crate) struct Block {
     pub(crate) times: ScalarBuffer<i64>,
-    /// Empty if the plan does not use order.
-    pub(crate) positions: ScalarBuffer<i64>,
+    /// Meaningless if the plan does not use order.
+    pub(crate) positions: Positions,
     pub(crate) keys: Vec<ArrayRef>,
     /// The metrics' arguments, filters and sort keys. None is a dictionary.
     pub(crate) values: Vec<ArrayRef>,
     /// Of the times.
     pub(crate) extent: Extent,
-    pub(crate) positions_ascend: bool,
 }
 
 impl Block {
@@ -79,10 +68,10 @@ impl Block {
         let arrays = |arrays: &[ArrayRef]| {
             arrays.iter().map(|array| array.slice(rows.start, rows.len())).collect()
         };
-        let positions = if self.positions.is_empty() { 0..0 } else { rows.clone() };
+
         Self {
             times: self.times.slice(rows.start, rows.len()),
-            positions: self.positions.slice(positions.start, positions.len()),
+            positions: self.positions.slice(rows.clone()),
             keys: arrays(&self.keys),
             values: arrays(&self.values),
             ..*self
@@ -102,22 +91,23 @@ impl Block {
     }
 
     fn filter(&self, keep: BooleanBuffer, level: Level) -> Result<Self> {
-        let numbers = |all: &[i64]| -> ScalarBuffer<i64> {
-            keep.set_indices().filter_map(|row| all.get(row).copied()).collect()
+        let times: ScalarBuffer<i64> = keep.set_indices().map(|row| self.times[row]).collect();
+        let positions = Positions::Listed {
+            all: keep.set_indices().map(|row| self.positions.at(row)).collect(),
+            ascend: self.positions.ascend(),
         };
-        let (times, positions) = (numbers(&self.times), numbers(&self.positions));
         let filter = FilterBuilder::new(&BooleanArray::new(keep, None)).optimize().build();
         let arrays = |arrays: &[ArrayRef]| {
             arrays.iter().map(|array| filter.filter(array)).collect::<Result<_, _>>()
         };
         let (keys, values) = (arrays(&self.keys)?, arrays(&self.values)?);
-        Ok(Self { extent: Extent::of(&times, level), times, positions, keys, values, ..*self })
+        Ok(Self { extent: Extent::of(&times, level), times, positions, keys, values })
     }
 
     pub(crate) fn memory_size(&self) -> usize {
         let size = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
         size_of_val(&self.times[..])
-            + size_of_val(&self.positions[..])
+            + self.positions.memory_size()
             + self.keys.iter().chain(&self.values).map(size).sum::<usize>()
     }
 }
@@ -155,15 +145,13 @@ fn block(
         Some(time) => plan.axis.ticks(&plain(&column(time))?)?,
         None => (vec![0; rows.len()].into(), None),
     };
-    let (positions, positions_ascend) = match plan.uses_order {
-        true => positions(position, batch.num_rows(), rows.clone(), level)?,
-        false => (Vec::new().into(), true),
-    };
+    let position = if plan.uses_order { position } else { Position::From(0) };
+    let positions = Positions::new(position, batch.num_rows(), rows.clone(), level)?;
     let mut block = Block {
         extent: Extent::of(&times, level),
         times,
         positions,
-        positions_ascend,
+
         keys: plan.input.keys.iter().map(column).collect(),
         values: plan
             .input
@@ -181,29 +169,4 @@ fn block(
             block.filter(block.times.iter().map(|time| finite.contains(time)).collect(), level)?;
     }
     Ok(block)
-}
-
-/// The positions of `rows` in a batch of `total`, and whether they ascend.
-fn positions(
-    position: Position<'_>,
-    total: usize,
-    rows: Range<usize>,
-    level: Level,
-) -> Result<(ScalarBuffer<i64>, bool)> {
-    match position {
-        Position::From(first) if first >= 0 && first.checked_add(total as i64).is_some() => {
-            return Ok(((first + rows.start as i64..first + rows.end as i64).collect(), true));
-        }
-        Position::Each(all) if all.len() == total => {
-            let extent = Extent::of(&all[rows.clone()], level);
-            if extent.least >= 0 {
-                return Ok((all[rows].to_vec().into(), extent.ascending));
-            }
-        }
-        _ => {}
-    }
-    Err(invalid!(
-        "a batch of {total} rows needs as many positions, each from 0 to {}",
-        i64::MAX - 1
-    ))
 }

@@ -45,6 +45,7 @@ mod keys;
 pub mod limits;
 mod output;
 mod plan;
+mod position;
 mod query;
 #[cfg(feature = "sql")]
 pub mod sql;
@@ -56,10 +57,10 @@ mod tuning;
 mod value;
 
 pub use assign::{Assigner, Assignment};
-pub use block::Position;
 pub use bounded::{Aggregator, Windows};
 pub use error::{Error, Result};
 pub use plan::Plan;
+pub use position::Position;
 pub use query::{
     Closed, Emit, EventTime, Fill, Filling, Function, Literal, Metric, OnLate, Query, SortKey,
     Window, WindowKind,

@@ -146,7 +146,7 @@ impl States {
                 order_by: &order_by,
                 times: &block.times,
                 positions: &block.positions,
-                sorted: block.extent.ascending && block.positions_ascend,
+                sorted: block.extent.ascending && block.positions.ascend(),
                 follows,
                 groups,
                 cold,

@@ -12,7 +12,7 @@ pub(super) type Stamp = (i64, i64);
 
 #[inline(always)]
 pub(super) fn stamp(rows: &Rows<'_>, row: usize) -> Stamp {
-    (rows.times[row], rows.positions[row])
+    (rows.times[row], rows.positions.at(row))
 }
 
 /// The winner so far, and what is kept of it.

@@ -163,7 +163,7 @@ impl Aggregate for Collect {
         let mut outcome = Ok(());
         rows.for_each(states, |log, row| {
             log.rows = log.rows.saturating_add(1);
-            let written = stored::write(&(rows.times[row], rows.positions[row]), &mut log.bytes)
+            let written = stored::write(&(rows.times[row], rows.positions.at(row)), &mut log.bytes)
                 .and_then(|()| writers.iter().try_for_each(|write| write(row, &mut log.bytes)));
             if written.is_err() {
                 outcome = written;

@@ -1,6 +1,7 @@
 //! `first` and `last`, which keep a NULL, and `firstNot` and `lastNot`: by time, ties by input order.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::best::Contest;
 use super::{Accumulator, Aggregate, Family, Groups, Request, Rows, erase, pick};
 use crate::Result;
+use crate::position::Positions;
 use crate::value::{Codec, Purpose, Value, validity, with_value};
 
 pub(super) const FIRST: Family = Family::new("first", build::<false, false>).ordered();
@@ -40,22 +42,17 @@ struct Row<V> {
 /// A block's rows.
 struct Offered<'a, V: Value, F> {
     times: &'a [i64],
-    positions: &'a [i64],
     values: &'a V::Column,
-    is_valid: F,
+    /// Gives [`Row::place`].
+    place: F,
 }
 
-impl<V: Value, F: Fn(usize) -> bool> Offered<'_, V, F> {
-    #[inline(always)]
-    fn place(&self, row: usize) -> u64 {
-        (self.positions[row] as u64) << 1 | u64::from((self.is_valid)(row))
-    }
-
+impl<V: Value, F: Fn(usize) -> u64> Offered<'_, V, F> {
     #[inline(always)]
     fn row(&self, row: usize) -> Row<V> {
         Row {
             time: self.times[row],
-            place: self.place(row),
+            place: (self.place)(row),
             value: V::own(V::at(self.values, row)),
         }
     }
@@ -73,8 +70,8 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
     }
 
     #[inline(always)]
-    fn offer(held: &mut Row<V>, offered: &Offered<'_, V, impl Fn(usize) -> bool>, row: usize) {
-        if Self::replaces(held, offered.times[row], || offered.place(row)) {
+    fn offer(held: &mut Row<V>, offered: &Offered<'_, V, impl Fn(usize) -> u64>, row: usize) {
+        if Self::replaces(held, offered.times[row], || (offered.place)(row)) {
             *held = offered.row(row);
         }
     }
@@ -84,14 +81,9 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
         rows: &Rows<'_>,
         states: &mut [Row<V>],
         values: &V::Column,
-        is_valid: impl Fn(usize) -> bool,
+        place: impl Fn(usize) -> u64,
     ) {
-        let offered = &Offered::<V, _> {
-            times: rows.times,
-            positions: rows.column(rows.positions),
-            values,
-            is_valid,
-        };
+        let offered = &Offered::<V, _> { times: rows.times, values, place };
         match (rows.follows, rows.groups, rows.mask) {
             (Some(_), Groups::Each(groups), None) if LATEST => {
                 for (row, &group) in rows.column(groups).iter().enumerate() {
@@ -141,9 +133,17 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> Aggregate
 
     fn update(&self, rows: &Rows<'_>, states: &mut [Row<V>]) -> Result<()> {
         let values = V::column(&self.0, &rows.args[0], rows.level)?;
-        match rows.args[0].logical_nulls().filter(|nulls| nulls.null_count() > 0) {
-            None => Self::take(rows, states, &values, |_| true),
-            Some(nulls) => Self::take(rows, states, &values, |row| nulls.is_valid(row)),
+        let place = |position: i64, is_valid: bool| (position as u64) << 1 | u64::from(is_valid);
+        match (rows.positions, rows.args[0].logical_nulls().filter(|nulls| nulls.null_count() > 0))
+        {
+            (&Positions::Consecutive(Range { start, .. }, _), None) => {
+                Self::take(rows, states, &values, move |row| {
+                    place(start.wrapping_add(row as i64), true)
+                })
+            }
+            (positions, nulls) => Self::take(rows, states, &values, |row| {
+                place(positions.at(row), nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)))
+            }),
         }
         Ok(())
     }

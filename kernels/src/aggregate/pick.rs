@@ -64,7 +64,7 @@ impl<K: Value, V: Value, const SKIPS_NULLS: bool> Aggregate for Pick<K, V, SKIPS
         };
         // An ORDER BY replaces time order, so its ties go by input order alone.
         let stamp = |row| {
-            if rows.order_by.is_empty() { stamp(rows, row) } else { (0, rows.positions[row]) }
+            if rows.order_by.is_empty() { stamp(rows, row) } else { (0, rows.positions.at(row)) }
         };
         rows.for_each(states, |best, row| {
             self.contest.offer(best, K::at(&keys, row), stamp(row), || value(row))

@@ -24,6 +24,7 @@ impl Point for f64 {
     fn column(array: &ArrayRef, level: Level) -> ScalarBuffer<f64> {
         numbers::floats(array, level)
     }
+    #[inline(always)]
     fn to_float(self) -> f64 {
         self
     }

@@ -6,6 +6,8 @@ use arrow_array::ArrayRef;
 use arrow_buffer::NullBuffer;
 use fearless_simd::Level;
 
+use crate::position::Positions;
+
 /// Consecutive rows of one group.
 #[derive(Clone, Debug)]
 pub(crate) struct Run {
@@ -38,7 +40,7 @@ pub struct Rows<'a> {
     /// The columns of the metric's `ORDER BY`.
     pub(crate) order_by: &'a [ArrayRef],
     pub(crate) times: &'a [i64],
-    pub(crate) positions: &'a [i64],
+    pub(crate) positions: &'a Positions,
     /// Whether times and positions both ascend.
     pub(crate) sorted: bool,
     /// If they do, and go on from all earlier rows, none of which was left out: the first new
@@ -65,7 +67,7 @@ impl<'a> Rows<'a> {
 
     /// Each row's place in input order, if the aggregate [asked](super::Custom::ordered) for it.
     pub fn positions(&self) -> &'a [i64] {
-        self.positions
+        self.positions.all()
     }
 
     /// A column cut to the rows' length, which lets the compiler drop its bounds checks.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType;
 
+use super::point::{Point, with_point};
 use super::sum::LANES;
 use super::{Aggregate, Family, Rows, erase};
 use crate::Result;
@@ -13,11 +14,9 @@ use crate::value::numbers::{self, Number};
 use crate::value::validity;
 
 pub(super) const FAMILY: Family = Family::new("weighted", |request| {
-    request
-        .types
-        .iter()
-        .try_for_each(|data_type| Number::of(request.name(), data_type).map(drop))?;
+    Number::of(request.name(), &request.types[0])?;
     Ok(erase(Weighted {
+        weights: Number::of(request.name(), &request.types[1])?,
         value_divisor: numbers::divisor(&request.types[0]),
         weight_divisor: numbers::divisor(&request.types[1]),
         averages: request.names().map(|name| name == "wavg").collect(),
@@ -25,6 +24,7 @@ pub(super) const FAMILY: Family = Family::new("weighted", |request| {
 });
 
 struct Weighted {
+    weights: Number,
     value_divisor: f64,
     weight_divisor: f64,
     /// For each result, whether it is the average.
@@ -40,21 +40,37 @@ fn add(sums: &mut Sums, more: Sums) {
 }
 
 #[inline(always)]
-fn add_run(sums: &mut Sums, values: &[f64], weights: &[f64]) {
+fn add_run<W: Point>(sums: &mut Sums, values: &[f64], weights: &[W]) {
     let ((values, last_values), (weights, last_weights)) =
         (values.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
     let (mut products, mut totals) = ([0.0; LANES], [0.0; LANES]);
     for (values, weights) in values.iter().zip(weights) {
         for lane in 0..LANES {
-            products[lane] += values[lane] * weights[lane];
-            totals[lane] += weights[lane];
+            products[lane] += values[lane] * weights[lane].to_float();
+            totals[lane] += weights[lane].to_float();
         }
     }
     add(sums, [products.iter().sum(), totals.iter().sum()]);
     last_values
         .iter()
         .zip(last_weights)
-        .for_each(|(value, &weight)| add(sums, [value * weight, weight]));
+        .for_each(|(value, &weight)| add(sums, terms(*value, weight)));
+}
+
+#[inline(always)]
+fn terms(value: f64, weight: impl Point) -> Sums {
+    [value * weight.to_float(), weight.to_float()]
+}
+
+fn update<W: Point>(rows: &Rows<'_>, states: &mut [Sums]) {
+    let (values, weights) =
+        (numbers::floats(&rows.args[0], rows.level), W::column(&rows.args[1], rows.level));
+    let (values, weights) = (rows.column(&values), rows.column(&weights));
+    rows.reduce(
+        states,
+        |sums, row| add(sums, terms(values[row], weights[row])),
+        |sums, run| vectorised!(rows.level, add_run(sums, &values[run.clone()], &weights[run])),
+    );
 }
 
 impl Aggregate for Weighted {
@@ -69,13 +85,7 @@ impl Aggregate for Weighted {
     }
 
     fn update(&self, rows: &Rows<'_>, states: &mut [Sums]) -> Result<()> {
-        let [values, weights] = [0, 1].map(|arg| numbers::floats(&rows.args[arg], rows.level));
-        let (values, weights) = (rows.column(&values), rows.column(&weights));
-        rows.reduce(
-            states,
-            |sums, row| add(sums, [values[row] * weights[row], weights[row]]),
-            |sums, run| vectorised!(rows.level, add_run(sums, &values[run.clone()], &weights[run])),
-        );
+        with_point!(self.weights, W => update::<W>(rows, states));
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use arrow_select::interleave::interleave;
 use super::parallel;
 use crate::block::{Block, Extent, for_each_block};
 use crate::plan::Layers;
+use crate::position::Positions;
 use crate::value::plain;
 use crate::{Position, Result};
 
@@ -40,14 +41,15 @@ impl Held {
 
     /// The rows in input order. They are copied only if blocks interleave.
     pub(super) fn in_input_order(mut self, plan: &Layers, threads: usize) -> Result<Vec<Block>> {
-        self.blocks.sort_by_key(|block| block.positions[0]);
-        let follows = |pair: &[Block]| pair[0].positions[pair[0].len() - 1] < pair[1].positions[0];
-        if self.blocks.iter().all(|block| block.positions_ascend)
+        self.blocks.sort_by_key(|block| block.positions.at(0));
+        let follows =
+            |pair: &[Block]| pair[0].positions.at(pair[0].len() - 1) < pair[1].positions.at(0);
+        if self.blocks.iter().all(|block| block.positions.ascend())
             && self.blocks.windows(2).all(follows)
         {
             return Ok(self.blocks);
         }
-        sorted(plan, &self.blocks, |block| &block.positions, threads)
+        sorted(plan, &self.blocks, |block, row| block.positions.at(row), threads)
     }
 }
 
@@ -55,15 +57,13 @@ impl Held {
 pub(super) fn sorted(
     plan: &Layers,
     blocks: &[Block],
-    by: fn(&Block) -> &[i64],
+    by: impl Fn(&Block, usize) -> i64,
     threads: usize,
 ) -> Result<Vec<Block>> {
     let Some(first) = blocks.first() else { return Ok(Vec::new()) };
     let mut order = Vec::with_capacity(blocks.iter().map(Block::len).sum());
     for (index, block) in blocks.iter().enumerate() {
-        order.extend(
-            by(block).iter().enumerate().map(|(row, &value)| (value, index as u32, row as u32)),
-        );
+        order.extend((0..block.len()).map(|row| (by(block, row), index as u32, row as u32)));
     }
     order.sort_by_key(|row| row.0);
     let column = |pick: &dyn Fn(&Block) -> &ArrayRef| {
@@ -75,24 +75,21 @@ pub(super) fn sorted(
     let gather = |rows: &[(i64, u32, u32)]| {
         let rows: Vec<_> =
             rows.iter().map(|&(_, block, row)| (block as usize, row as usize)).collect();
-        let numbers = |pick: fn(&Block) -> &[i64]| {
-            rows.iter().map(|&(block, row)| pick(&blocks[block])[row]).collect::<Vec<_>>()
-        };
-        let (times, positions) = (numbers(|block| &block.times), numbers(|block| &block.positions));
+        let times: Vec<_> = rows.iter().map(|&(block, row)| blocks[block].times[row]).collect();
+        let positions: Vec<_> =
+            rows.iter().map(|&(block, row)| blocks[block].positions.at(row)).collect();
         let gathered = |arrays: &Vec<ArrayRef>| {
             interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &rows)
         };
         let mut keys: Vec<_> = columns.iter().map(gathered).collect::<Result<_, _>>()?;
         let values = keys.split_off(first.keys.len());
-        let (extent, positions_ascend) =
-            (Extent::of(&times, plan.tuning.level), positions.is_sorted());
+        let positions = Positions::Listed { ascend: positions.is_sorted(), all: positions.into() };
         Ok(Block {
+            extent: Extent::of(&times, plan.tuning.level),
             times: times.into(),
-            positions: positions.into(),
+            positions,
             keys,
             values,
-            extent,
-            positions_ascend,
         })
     };
     // Gathering a block looks at every source, so many sources call for larger blocks.

@@ -47,7 +47,7 @@ pub(super) fn fold(plan: &Layers, held: Held, threads: usize) -> Result<(Vec<Par
         if let Some(folded) = fold_in_order(plan, &blocks, threads)? {
             return Ok(folded);
         }
-        blocks = sorted(plan, &blocks, |block| &block.times, threads)?;
+        blocks = sorted(plan, &blocks, |block, row| block.times[row], threads)?;
     }
 }
 

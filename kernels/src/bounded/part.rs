@@ -251,15 +251,10 @@ impl Part {
     fn note(&mut self, block: &Block) -> bool {
         self.open.states.extend_to(self.open.labels.len());
         self.times = wider(self.times, Some((block.extent.least, block.extent.greatest)));
-        let positions =
-            block.positions.first().zip(block.positions.last()).filter(|_| block.positions_ascend);
-        let (time, position) = self.greatest;
-        self.greatest = (
-            time.max(block.extent.greatest),
-            position.max(positions.map_or(i64::MAX, |ends| *ends.1)),
-        );
-        block.extent.ascending
-            && positions.is_some_and(|(&first, _)| (block.extent.least, first) > (time, position))
+        let (Block { extent, positions, .. }, (time, position)) = (block, self.greatest);
+        let last = if positions.ascend() { positions.at(block.len() - 1) } else { i64::MAX };
+        self.greatest = (time.max(extent.greatest), position.max(last));
+        extent.ascending && positions.ascend() && (extent.least, positions.at(0)) > (time, position)
     }
 
     pub(super) fn groups(&self) -> usize {

@@ -55,7 +55,7 @@ impl Partition {
             let mut last_panes = HashMap::with_capacity(groups);
             self.join_runs(combined, &runs, |key, pane| last_panes.insert(key, pane).unwrap_or(0));
         }
-        self.panes.more.sort_by_key(|more| more.0);
+        self.panes.more.sort_unstable_by_key(|more| more.0);
     }
 
     /// `swap` sets a key's last pane and returns the one before.

@@ -11,6 +11,7 @@ use arrow_schema::DataType;
 use crate::Result;
 use crate::block::{Block, Extent};
 use crate::plan::Layers;
+use crate::position::Positions;
 use crate::states::NO_GROUP;
 
 /// Few enough that the places where they are written stay in cache.
@@ -125,7 +126,7 @@ impl Regrouper {
             self.groups.put(&places, &groups[start..]);
             self.times.put(&places, &block.times[start..]);
             if let Some(positions) = &mut self.positions {
-                positions.put(&places, &block.positions[start..]);
+                positions.put(&places, &block.positions.all()[start..]);
             }
             for (values, array) in self.values.iter_mut().zip(&block.values) {
                 values.put(&places, &array.slice(start, places.len()));
@@ -156,15 +157,19 @@ impl Regrouper {
 
     fn take(&mut self, bucket: usize) -> Result<Grouped> {
         let (start, count) = (bucket * self.bucket_rows, std::mem::take(&mut self.filled[bucket]));
-        let positions = self.positions.as_ref().map(|all| all.rows(start, count).into());
+        let positions = match &self.positions {
+            Some(staged) => {
+                Positions::Listed { all: staged.rows(start, count).into(), ascend: false }
+            }
+            None => Positions::consecutive(0, 0..count),
+        };
         let values = self.values.iter().map(|values| values.rows(start, count));
         let block = Block {
             times: self.times.rows(start, count).into(),
-            positions: positions.unwrap_or_default(),
+            positions,
             keys: Vec::new(),
             values: values.collect::<Result<_>>()?,
             extent: Extent::UNKNOWN,
-            positions_ascend: false,
         };
         Ok((block, self.groups.rows(start, count).into()))
     }

@@ -89,7 +89,7 @@ impl Stretches {
     /// this one starts a stretch.
     fn take(&mut self, plan: &Layers, block: Block, follows: bool) -> Result<()> {
         let mut stretch = self.stretches.pop_if(|_| follows).unwrap_or_else(|| Stretch {
-            first_position: block.positions[0],
+            first_position: block.positions.at(0),
             first_group: self.part.close_groups(),
             latest: i64::MIN,
             rows: HashMap::new(),
@@ -190,11 +190,10 @@ fn take_held(plan: &Layers, shares: &mut [Stretches], threads: usize) -> Result<
     starts.sort_unstable();
     let mut last_gap = None;
     for block in held.in_input_order(plan, threads)? {
-        let mut row = 0;
-        while let Some(&position) = block.positions.get(row) {
+        let (mut row, positions) = (0, block.positions.all());
+        while let Some(&position) = positions.get(row) {
             let gap = starts.partition_point(|&start| start <= position);
-            let end = block
-                .positions
+            let end = positions
                 .partition_point(|position| starts.get(gap).is_none_or(|next| position < next));
             let piece = block.slice(row..end);
             let piece = piece.clone().at_times(piece.times, plan.tuning.level);

@@ -73,7 +73,7 @@ impl Turn<'_> {
             }
             let row = self.emitter.judged;
             let Some(&time) = times.get(row) else { return Ok(()) };
-            self.judge(self.emitter.ids[row], time, positions[row])?;
+            self.judge(self.emitter.ids[row], time, positions.at(row))?;
         }
     }
 

@@ -63,6 +63,18 @@ fn count() {
 }
 
 #[test]
+fn shuffled_rows_wait_for_their_groups() {
+    let calls = ["count()", "sum(x)", "first(x)", "last(id)", "min(wild)", "vwap(x, y)", "sum(y)"];
+    let metrics = proptest::sample::subsequence(calls.map(metric).to_vec(), 1..4);
+    let shapes = prop_oneof![generate::tumbles(), generate::partial_grids()].boxed();
+    equals_the_model((cases(shapes, metrics), 3..60_usize).prop_map(|(mut case, groups)| {
+        case.rows = Order::Shuffled.arrange(case.rows);
+        case.tuning.partition_groups = groups;
+        case
+    }));
+}
+
+#[test]
 fn fill_between_a_keys_windows() {
     equals_the_model(cases(generate::grids(), bars()).prop_map(filled));
 }

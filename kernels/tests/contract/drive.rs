@@ -57,6 +57,8 @@ pub enum Sharing {
     Batches(usize, bool),
     /// Rows are dealt to three, which are told each row's position.
     Rows,
+    /// One aggregator gets every other batch, and another all the rest at once.
+    Mixed,
     /// One aggregator is emptied into three pieces now and then, and each piece is finished alone.
     Spilled,
 }
@@ -72,8 +74,13 @@ impl Delivery {
     pub fn any() -> impl Strategy<Value = Self> {
         let dealt = (2..9_usize, any::<bool>())
             .prop_map(|(parts, backwards)| Sharing::Batches(parts, backwards));
-        let sharing =
-            prop_oneof![Just(Sharing::One), dealt, Just(Sharing::Rows), Just(Sharing::Spilled)];
+        let sharing = prop_oneof![
+            Just(Sharing::One),
+            dealt,
+            Just(Sharing::Rows),
+            Just(Sharing::Mixed),
+            Just(Sharing::Spilled)
+        ];
         (Cuts::any(), sharing, select(&[1, 2, 8])).prop_map(|(cuts, sharing, threads)| Self {
             cuts,
             sharing,
@@ -110,6 +117,17 @@ impl Delivery {
                         part.push_at(&case.batch(&rows), Position::Each(&positions))?;
                     }
                 }
+                parts
+            }
+            Sharing::Mixed => {
+                let mut parts = aggregators(2);
+                for (rows, batch) in batches.iter().step_by(2) {
+                    parts[0].push_at(batch, Position::From(rows.start as _))?;
+                }
+                let between = batches.iter().skip(1).step_by(2).flat_map(|(rows, _)| rows.clone());
+                let (positions, rows): (Vec<i64>, Vec<Row>) =
+                    between.map(|position| (position as i64, case.rows[position].clone())).unzip();
+                parts[1].push_at(&case.batch(&rows), Position::Each(&positions))?;
                 parts
             }
             Sharing::Spilled if plan.can_split() => {

@@ -164,6 +164,33 @@ fn a_bounded_query_replays_its_input() {
 }
 
 #[test]
+fn threads_judge_windows_of_one_slice_as_a_stream_would() {
+    let shapes = prop_oneof![generate::tumbles(), generate::partial_grids(), generate::calendars()];
+    let rules = (0..25_i64, proptest::option::of(1..10_i64), any::<bool>());
+    check(
+        (cases(shapes.boxed(), bars()), rules, Delivery::any()),
+        |(mut case, (delay, lateness, flush), delivery)| {
+            case.query.event_time = EventTime {
+                watermark: Some(Ticks(delay)),
+                lateness: lateness.map(Ticks),
+                flush,
+                on_late: OnLate::Drop,
+                ..EventTime::default()
+            };
+            let model = Model::bounded(&case);
+            case.same_order(&case.read(&delivery.run(&case)?), &model.emitted())?;
+            let late = model.late.len() as u64;
+            case.query.event_time.on_late = OnLate::Error;
+            match delivery.run(&case) {
+                Err(Error::Late(count)) => prop_assert_eq!(count, late),
+                outcome => prop_assert_eq!(outcome.map(|_| 0)?, late),
+            }
+            Ok(())
+        },
+    );
+}
+
+#[test]
 fn a_bounded_query_counts_or_lists_its_late_rows() {
     check(
         (with_clocks(cases(generate::grids(), bars())), Delivery::any()),
