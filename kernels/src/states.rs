@@ -6,7 +6,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use smallvec::SmallVec;
 
-use crate::aggregate::{Accumulator, Cold, Groups, Growth, Rows, Run};
+use crate::aggregate::{Accumulator, Arrival, Cold, Groups, Growth, Rows, Run};
 use crate::block::Block;
 use crate::keys::too_many;
 use crate::plan::{Layers, Task};
@@ -77,14 +77,14 @@ impl States {
     }
 
     /// Adds each row to its group. With `any_outside`, some may have [`NO_GROUP`].
-    /// `follows` is [`Rows::follows`].
+
     pub(crate) fn update_each(
         &mut self,
         plan: &Layers,
         block: &Block,
         groups: &[u32],
         any_outside: bool,
-        follows: Option<u32>,
+        arrival: Arrival<'_>,
     ) -> Result<()> {
         if let Some(runs) = long_runs(plan, groups) {
             return self.update_runs(plan, block, &runs);
@@ -93,7 +93,7 @@ impl States {
             BooleanBuffer::collect_bool(groups.len(), |row| groups[row] != NO_GROUP).into()
         });
         let cold = if are_scattered(groups) { Cold::Each(groups) } else { Cold::None };
-        self.update(plan, block, Groups::Each(groups), inside, follows, cold)
+        self.update(plan, block, Groups::Each(groups), inside, arrival, cold)
     }
 
     /// Adds each row to its group, when the groups are mostly neighbours that have left the cache.
@@ -110,7 +110,7 @@ impl States {
             true => Cold::Between(first, last),
             false => Cold::Each(groups),
         };
-        self.update(plan, block, Groups::Each(groups), None, None, cold)
+        self.update(plan, block, Groups::Each(groups), None, Arrival::default(), cold)
     }
 
     /// Gives the new groups their states, ahead of the rows of `block` that they were made for.
@@ -123,7 +123,7 @@ impl States {
     }
 
     pub(crate) fn update_runs(&mut self, plan: &Layers, block: &Block, runs: &[Run]) -> Result<()> {
-        self.update(plan, block, Groups::Runs(runs), None, None, Cold::None)
+        self.update(plan, block, Groups::Runs(runs), None, Arrival::default(), Cold::None)
     }
 
     fn update(
@@ -132,7 +132,7 @@ impl States {
         block: &Block,
         groups: Groups<'_>,
         inside: Option<NullBuffer>,
-        follows: Option<u32>,
+        arrival: Arrival<'_>,
         cold: Cold<'_>,
     ) -> Result<()> {
         let growth = Growth { groups: self.groups, reused: &self.reused };
@@ -147,7 +147,7 @@ impl States {
                 times: &block.times,
                 positions: &block.positions,
                 sorted: block.extent.ascending && block.positions.ascend(),
-                follows,
+                arrival,
                 groups,
                 cold,
                 mask: mask.as_ref(),

@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 
-use super::{Aggregate, Cold, Rows};
+use super::{Aggregate, Arrival, Cold, Rows};
 use crate::error::invalid;
 
 use crate::{Result, stored};
@@ -192,8 +192,8 @@ impl<A: Aggregate> Accumulator for Column<A> {
             ),
         }
         self.has_left_out_rows |= partial;
-        let follows = rows.follows.filter(|_| !self.has_left_out_rows);
-        self.aggregate.update(&Rows { follows, ..*rows }, &mut self.states)?;
+        let arrival = if self.has_left_out_rows { Arrival::default() } else { rows.arrival };
+        self.aggregate.update(&Rows { arrival, ..*rows }, &mut self.states)?;
         if let Some(reached) = &mut self.reached {
             mark_reached(rows, reached);
         }

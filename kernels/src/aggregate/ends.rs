@@ -84,21 +84,19 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
         place: impl Fn(usize) -> u64,
     ) {
         let offered = &Offered::<V, _> { times: rows.times, values, place };
-        match (rows.follows, rows.groups, rows.mask) {
-            (Some(_), Groups::Each(groups), None) if LATEST => {
+        if let (false, Groups::Each(groups), None) = (LATEST, rows.groups, rows.mask) {
+            // After these, hardly any row is earlier than the one that is held.
+            for &row in rows.arrival.openers {
+                states[groups[row as usize] as usize] = offered.row(row as usize);
+            }
+        }
+        match (rows.arrival.follows, rows.groups, rows.mask) {
+            (true, Groups::Each(groups), None) if LATEST => {
                 for (row, &group) in rows.column(groups).iter().enumerate() {
                     states[group as usize] = offered.row(row);
                 }
             }
-            // Older groups have their first rows.
-            (Some(mut new_group), Groups::Each(groups), None) => {
-                let mut groups = groups.iter().enumerate();
-                while let Some(held) = states.get_mut(new_group as usize)
-                    && let Some((row, _)) = groups.find(|group| *group.1 == new_group)
-                {
-                    (*held, new_group) = (offered.row(row), new_group + 1);
-                }
-            }
+            (true, Groups::Each(_), None) => {}
             _ => rows.reduce(
                 states,
                 #[inline(always)]

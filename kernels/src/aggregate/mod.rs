@@ -40,7 +40,7 @@ use crate::Result;
 pub(crate) use accumulator::{Accumulator, Cell, Growth, Layout, erase};
 pub use custom::Custom;
 pub use rows::Rows;
-pub(crate) use rows::{Cold, Groups, Run};
+pub(crate) use rows::{Arrival, Cold, Groups, Run};
 pub(crate) use table::{Family, Request, Wanted, find};
 pub use table::{Signature, signature, signatures};
 

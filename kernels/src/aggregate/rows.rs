@@ -23,6 +23,15 @@ pub(crate) enum Groups<'a> {
     Runs(&'a [Run]),
 }
 
+/// What is known of how rows stand to those before them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Arrival<'a> {
+    /// Rows that are the first to reach their groups. If the rows follow, these are all such.
+    pub(crate) openers: &'a [u32],
+    /// Whether the rows are in order and after all earlier ones, none of which was left out.
+    pub(crate) follows: bool,
+}
+
 /// States that are hardly in cache.
 #[derive(Clone, Copy)]
 pub(crate) enum Cold<'a> {
@@ -43,9 +52,7 @@ pub struct Rows<'a> {
     pub(crate) positions: &'a Positions,
     /// Whether times and positions both ascend.
     pub(crate) sorted: bool,
-    /// If they do, and go on from all earlier rows, none of which was left out: the first new
-    /// group. New groups are numbered in the order of their first rows.
-    pub(crate) follows: Option<u32>,
+    pub(crate) arrival: Arrival<'a>,
     pub(crate) groups: Groups<'a>,
     /// Groups whose states should be fetched first, because they are hardly in cache.
     pub(crate) cold: Cold<'a>,

@@ -6,6 +6,7 @@ use super::regroup::{Grouped, Regrouper};
 use super::sessions::SessionGroups;
 use super::slices::SliceGroups;
 use crate::Result;
+use crate::aggregate::Arrival;
 use crate::block::Block;
 use crate::keys::Keys;
 use crate::plan::{Geometry, Layers};
@@ -19,6 +20,8 @@ pub(super) struct Labels {
     pub(super) from: Vec<i64>,
     /// Sessions only: the time of its last row.
     pub(super) last: Vec<i64>,
+    /// For one block: rows that opened a group.
+    pub(super) openers: Vec<u32>,
 }
 
 impl Labels {
@@ -151,7 +154,7 @@ impl Part {
         ids: &mut [u32],
     ) -> Result<()> {
         self.make_room(plan, block.len())?;
-        let (keys, first_new) = (self.keys.len(), self.open.labels.len() as u32);
+        let keys = self.keys.len();
         let any_outside = match &mut self.grouping {
             Grouping::Slices(slices) if slices.is_shuffled(plan, block) => {
                 if self.regrouper.is_none() {
@@ -179,8 +182,8 @@ impl Part {
                 false
             }
         };
-        let follows = self.note(block).then_some(first_new);
-        self.open.states.update_each(plan, block, ids, any_outside, follows)
+        let (follows, openers) = (self.note(block), &self.open.labels.openers);
+        self.open.states.update_each(plan, block, ids, any_outside, Arrival { openers, follows })
     }
 
     /// Keeps later rows out of the groups that there are, and returns their number.
@@ -217,6 +220,7 @@ impl Part {
 
     /// Starts a new segment if the open one is full, unless rows keep coming back to it.
     fn make_room(&mut self, plan: &Layers, rows: usize) -> Result<()> {
+        self.open.labels.openers.clear();
         let groups = self.open.labels.len();
         let revisited = match &self.grouping {
             Grouping::Slices(slices) => slices.revisited(),

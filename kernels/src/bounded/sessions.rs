@@ -38,22 +38,23 @@ impl SessionGroups {
         labels: &mut Labels,
     ) {
         self.newest.resize(keys, Newest { first: i64::MAX, last: i64::MIN, group: NO_GROUP });
-        for (id, &time) in ids.iter_mut().zip(times) {
+        for (row, (id, &time)) in ids.iter_mut().zip(times).enumerate() {
             let newest = &mut self.newest[*id as usize];
             if time >= newest.first && self.sessions.joins(newest.last, time) {
                 newest.last = newest.last.max(time);
                 labels.last[newest.group as usize] = newest.last;
                 *id = newest.group;
             } else {
-                *id = self.other_group(time, *id, labels);
+                *id = self.other_group(row, time, *id, labels);
             }
         }
     }
 
     #[inline(never)]
-    fn other_group(&mut self, time: i64, key: u32, labels: &mut Labels) -> u32 {
+    fn other_group(&mut self, row: usize, time: i64, key: u32, labels: &mut Labels) -> u32 {
         let open = |labels: &mut Labels| {
             labels.last.push(time);
+            labels.openers.push(row as u32);
             labels.push(key, time)
         };
         let newest = &mut self.newest[key as usize];

@@ -4,6 +4,7 @@
 //! in its key's most recent slice, or a newer one; it needs the hash table. Each keeps its own
 //! groups, so a key and slice has at most three.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::part::Labels;
@@ -22,6 +23,10 @@ struct Frontier {
     first_group: u32,
     /// By key.
     groups: Vec<u32>,
+    /// Room for the key and row of each group that a block opens.
+    opened: Vec<[u32; 2]>,
+    /// In the last long run.
+    groups_per_1024_rows: usize,
 }
 
 impl Frontier {
@@ -34,19 +39,44 @@ impl Frontier {
         from == self.from
     }
 
-    /// Replaces keys with their groups.
+    /// Replaces the keys of `rows` with their groups.
     #[inline(always)]
-    fn assign(&mut self, ids: &mut [u32], labels: &mut Labels) {
-        let (from, first) = (self.from, self.first_group);
-        let groups = &mut self.groups[..];
-        for id in ids {
+    fn assign(&mut self, ids: &mut [u32], rows: Range<usize>, labels: &mut Labels) {
+        if self.opened.len() < rows.len() {
+            self.opened.resize(rows.len(), [0; 2]);
+        }
+        let (ids, next) = (&mut ids[rows.clone()], labels.len() as u32);
+        // If many rows open a group, a branch on that is often mispredicted.
+        let count = match self.groups_per_1024_rows > 64 {
+            true => self.open::<false>(ids, rows.start as u32, next),
+            false => self.open::<true>(ids, rows.start as u32, next),
+        };
+        if rows.len() >= 1024 {
+            self.groups_per_1024_rows = count / (rows.len() / 1024);
+        }
+        let opened = &self.opened;
+        labels.keys.extend(opened[..count].iter().map(|[key, _]| key));
+        labels.from.resize(labels.keys.len(), self.from);
+        labels.openers.extend(opened[..count].iter().map(|[_, row]| row));
+    }
+
+    /// Numbers new groups from `next` on, lists them in `opened`, and returns how many there are.
+    #[inline(always)]
+    fn open<const BRANCHES: bool>(&mut self, ids: &mut [u32], first_row: u32, next: u32) -> usize {
+        let (groups, opened, first, mut count) =
+            (&mut self.groups[..], &mut self.opened[..], self.first_group, 0);
+        for (id, row) in ids.iter_mut().zip(first_row..) {
             let group = &mut groups[*id as usize];
             // One comparison rules out both older groups and NO_GROUP.
-            if group.wrapping_add(1) <= first {
-                *group = labels.push(*id, from);
+            let is_new = group.wrapping_add(1) <= first;
+            if is_new || !BRANCHES {
+                opened[count] = [*id, row];
+                *group = select_unpredictable(is_new, next + count as u32, *group);
+                count += usize::from(is_new);
             }
             *id = *group;
         }
+        count
     }
 }
 
@@ -73,7 +103,13 @@ impl SliceGroups {
         Self {
             slices: SliceCache::new(grid),
             typical_slice: grid.typical_slice().max(1),
-            frontier: Frontier { from: i64::MIN, first_group: 0, groups: Vec::new() },
+            frontier: Frontier {
+                from: i64::MIN,
+                first_group: 0,
+                groups: Vec::new(),
+                opened: Vec::new(),
+                groups_per_1024_rows: 0,
+            },
             recent: Vec::new(),
             older: Revisited::default(),
             first_open: 0,
@@ -92,23 +128,25 @@ impl SliceGroups {
             || block.extent.greatest < self.slices.get(block.extent.least)?.to)
     }
 
-    /// Calls `take` with each run of a block that [`has_runs`](Self::has_runs).
+    /// Calls `take` with each run of rows in one slice.
+    #[inline(always)]
     fn for_each_run(
         &mut self,
         block: &Block,
         mut take: impl FnMut(&mut Self, Slice, Range<usize>),
     ) -> Result<()> {
-        let mut start = 0;
-        while let Some(&time) = block.times.get(start) {
+        let (mut start, are_long) = (0, self.has_runs(block)?);
+        while let Some((&time, rest)) = block.times[start..].split_first() {
             let slice = self.slices.get(time)?;
-            let end = match block.extent.greatest < slice.to {
-                true => block.len(),
+            let more = match are_long {
+                true if block.extent.greatest < slice.to => rest.len(),
+                true => rest.partition_point(|&time| time < slice.to),
                 false => {
-                    start + 1 + block.times[start + 1..].partition_point(|&time| time < slice.to)
+                    rest.iter().take_while(|time| (slice.from..slice.to).contains(time)).count()
                 }
             };
-            take(self, slice, start..end);
-            start = end;
+            take(self, slice, start..start + 1 + more);
+            start += 1 + more;
         }
         Ok(())
     }
@@ -123,7 +161,7 @@ impl SliceGroups {
         let mut runs = Vec::new();
         self.for_each_run(block, |this, slice, rows| {
             let mut id = [0];
-            this.assign_slice(slice, &mut id, labels);
+            this.assign_slice(slice, &mut id, 0..1, labels);
             runs.extend(slice.covered.then_some(Run { rows, group: id[0] }));
         })?;
         Ok(runs)
@@ -138,33 +176,11 @@ impl SliceGroups {
         labels: &mut Labels,
     ) -> Result<bool> {
         self.frontier.groups.resize(keys, NO_GROUP);
-        if !self.has_runs(block)? {
-            return self.for_each_row(block, ids, |this, slice, id| {
-                this.assign_slice(slice, std::slice::from_mut(id), labels)
-            });
-        }
         let mut any_outside = false;
         self.for_each_run(block, |this, slice, rows| {
             any_outside |= !slice.covered;
-            this.assign_slice(slice, &mut ids[rows], labels);
+            this.assign_slice(slice, ids, rows, labels);
         })?;
-        Ok(any_outside)
-    }
-
-    /// Calls `take` with each row's slice and id. Returns whether any row is in no window.
-    #[inline(always)]
-    fn for_each_row(
-        &mut self,
-        block: &Block,
-        ids: &mut [u32],
-        mut take: impl FnMut(&mut Self, Slice, &mut u32),
-    ) -> Result<bool> {
-        let mut any_outside = false;
-        for (id, &time) in ids.iter_mut().zip(&block.times) {
-            let slice = self.slices.get(time)?;
-            any_outside |= !slice.covered;
-            take(self, slice, id);
-        }
         Ok(any_outside)
     }
 
@@ -207,11 +223,17 @@ impl SliceGroups {
     }
 
     #[inline(always)]
-    fn assign_slice(&mut self, slice: Slice, ids: &mut [u32], labels: &mut Labels) {
+    fn assign_slice(
+        &mut self,
+        slice: Slice,
+        ids: &mut [u32],
+        rows: Range<usize>,
+        labels: &mut Labels,
+    ) {
         if !slice.covered {
-            ids.fill(NO_GROUP);
+            ids[rows].fill(NO_GROUP);
         } else if self.frontier.reaches(slice.from, labels) {
-            self.frontier.assign(ids, labels);
+            self.frontier.assign(ids, rows, labels);
         } else {
             if self.recent.len() < self.frontier.groups.len() {
                 self.recent.resize(
@@ -219,7 +241,7 @@ impl SliceGroups {
                     Recent { from: i64::MAX, newest: i64::MIN, group: NO_GROUP },
                 );
             }
-            ids.iter_mut().for_each(|id| *id = self.behind(slice.from, *id, labels));
+            ids[rows].iter_mut().for_each(|id| *id = self.behind(slice.from, *id, labels));
         }
     }
 

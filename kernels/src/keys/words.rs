@@ -6,6 +6,8 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::block::Extent;
+use crate::tuning::vectorised;
+use fearless_simd::Level;
 
 /// Marks a value that has no id yet.
 pub(super) const UNKNOWN: u32 = u32::MAX;
@@ -16,7 +18,7 @@ const DIRECT_SPAN: usize = 1 << 16;
 /// With this many slots per word, about one row in twenty is guessed wrong.
 const GUESSES_PER_WORD: usize = 8;
 /// Guesses of more words than this would miss the cache as the table does.
-const MOST_GUESSED: usize = 1 << 14;
+const MOST_GUESSED: usize = 1 << 18;
 
 /// Gives each distinct word the next id.
 #[derive(Default)]
@@ -65,9 +67,7 @@ impl<W: Guessable> WordIds<W> {
 
     #[inline(always)]
     fn slot(&self, word: W) -> usize {
-        word.digest()
-            .wrapping_mul(0x9E37_79B9_7F4A_7C15)
-            .wrapping_shr(self.guesses.len().leading_zeros() + 1) as usize
+        slot(word, self.guesses.len().leading_zeros() + 1) as usize
     }
 
     #[inline(always)]
@@ -82,8 +82,8 @@ impl<W: Guessable> WordIds<W> {
             .for_each(|row| ids[row] = self.id(words[row]));
     }
 
-    /// Sets the ids that the first look finds, and returns the other rows. Nothing in the loop
-    /// waits for a miss, so many look-ups are in flight at once.
+    /// Sets the ids that the first look finds, and returns the other rows. Each loop is short and
+    /// waits for no cache miss, so many look-ups are in flight at once.
     #[inline(never)]
     pub(super) fn guess_all<T: Copy>(
         &self,
@@ -92,10 +92,20 @@ impl<W: Guessable> WordIds<W> {
         ids: &mut [u32],
     ) -> Vec<usize> {
         let words = words.iter().map(|&word| word_of(word));
-        match self.guesses.is_empty() {
-            true => first_look(words, ids, |word| self.find(self.hasher.hash_one(word), word)),
-            false => first_look(words, ids, |word| self.guess(word)),
+        if self.guesses.is_empty() {
+            return first_look(words, ids, |word| self.find(self.hasher.hash_one(word), word));
         }
+        let (guesses, values) = (&self.guesses[..], &self.values[..]);
+        let shift = guesses.len().leading_zeros() + 1;
+        vectorised!(Level::new(), slots(words.clone(), shift, ids));
+        ids.iter_mut().for_each(|id| *id = guesses[*id as usize]);
+        let mut missed = Vec::with_capacity(ids.len() / 8);
+        for (row, (&id, word)) in ids.iter().zip(words).enumerate() {
+            if values.get(id as usize) != Some(&word) {
+                missed.push(row);
+            }
+        }
+        missed
     }
 
     #[inline(always)]
@@ -135,6 +145,18 @@ impl<W: Guessable> WordIds<W> {
         self.table.allocation_size()
             + size_of_val(&self.guesses[..])
             + self.values.capacity() * size_of::<W>()
+    }
+}
+
+#[inline(always)]
+fn slot(word: impl Guessable, shift: u32) -> u32 {
+    word.digest().wrapping_mul(0x9E37_79B9_7F4A_7C15).wrapping_shr(shift) as u32
+}
+
+#[inline(always)]
+fn slots(words: impl Iterator<Item = impl Guessable>, shift: u32, slots: &mut [u32]) {
+    for (to, word) in slots.iter_mut().zip(words) {
+        *to = slot(word, shift);
     }
 }
 

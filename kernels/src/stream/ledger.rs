@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 
 use super::key::Pane;
 use crate::Result;
-use crate::aggregate::Cell;
+use crate::aggregate::{Arrival, Cell};
 use crate::block::Block;
 use crate::output::Panes;
 use crate::plan::Layers;
@@ -124,7 +124,7 @@ impl Ledger {
                 None => {}
             }
         }
-        self.states.update_each(plan, rows, groups, any_outside, None)
+        self.states.update_each(plan, rows, groups, any_outside, Arrival::default())
     }
 
     #[inline]

@@ -11,6 +11,7 @@ use transom::{Closed, Duration, Emit, Fill, Moment, WindowKind};
 
 use crate::case::{Case, Emitted};
 use crate::drive::Call;
+use crate::keys::KeyLayout;
 use crate::row::{Row, Value};
 use grid::Span;
 
@@ -85,6 +86,11 @@ impl<'a> Model<'a> {
     pub fn bounded(case: &'a Case) -> Self {
         let mut model = Self::new(case);
         model.push(case.rows.len());
+        // Without key columns the one key exists, and is filled, even if it has no rows.
+        if matches!(case.keys, KeyLayout::None) && !case.query.event_time.has_clock() {
+            model.keys.entry(0).or_default().counted = true;
+        }
+
         if case.query.event_time.flush {
             model.flush();
         }
