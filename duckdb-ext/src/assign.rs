@@ -46,7 +46,7 @@ impl ScalarFunction for Assign {
     fn bind(&self, arguments: Arguments, context: Context) -> Result<Bound> {
         let result = ColumnType::new(self.return_type(arguments, context)?)?;
         let time = ColumnType::new(arguments.logical_type(1)?)?;
-        let mut window = call::parse(&arguments.value(0)?)?.query.window;
+        let mut window = call::parse(&arguments.value(0)?.to_text()?)?.query.window.clone();
         call::default_zone(&mut window, &time.data_type(), || call::session_zone(context));
         let assigner = Assigner::new(&window, &time.data_type())?;
         Ok(Bound { assigner, time, result, budget: self.pool.budget(context)? })

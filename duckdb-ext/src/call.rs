@@ -1,13 +1,21 @@
 //! Reads a call the way DuckDB means it.
 
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
 use arrow_schema::DataType;
 use transom::sql::{self, Arguments, Call, Dialect, FunctionKind, Host};
 use transom::{Result, Window};
 
 use crate::ffi::{Context, TypeId, Value};
+use crate::handle::lock;
 
 /// DuckDB's own aggregates, which the C API cannot look up. A test compares them with the catalog.
 const AGGREGATES: &str = include_str!("aggregates.txt");
+
+/// The calls that were read last, by their text. A statement binds each several times.
+static RECENT: Mutex<VecDeque<(String, Arc<Call>)>> = Mutex::new(VecDeque::new());
+const RECENT_CALLS: usize = 16;
 
 /// Checks a call's arguments.
 pub fn check(arguments: &Arguments) -> Result<Call> {
@@ -20,8 +28,15 @@ pub fn check(arguments: &Arguments) -> Result<Call> {
 }
 
 /// Reads the text of a call, which generated SQL passes to our functions as a constant.
-pub fn parse(text: &Value) -> Result<Call> {
-    check(&Arguments::parse(&text.to_text()?)?)
+pub fn parse(text: &str) -> Result<Arc<Call>> {
+    if let Some((_, call)) = lock(&RECENT).iter().find(|(known, _)| known == text) {
+        return Ok(call.clone());
+    }
+    let call = Arc::new(check(&Arguments::parse(text)?)?);
+    let mut recent = lock(&RECENT);
+    recent.truncate(RECENT_CALLS - 1);
+    recent.push_front((text.to_owned(), call.clone()));
+    Ok(call)
 }
 
 /// The connection's `TimeZone`. Without the ICU extension there is no such setting, and DuckDB

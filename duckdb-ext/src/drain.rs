@@ -13,12 +13,13 @@
 //! none. The windows reach it as a value, so it cannot run before they are finished. The two take
 //! turns, and a plan that breaks the turns gets an error, never a part of the result.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_array::RecordBatch;
-use transom::{Error, Result, Windows};
+use transom::{Combining, Error, Result, Windows};
 
 use crate::bridge::{ColumnType, one_list};
 use crate::ffi::{
@@ -33,11 +34,36 @@ pub fn register(extension: &Extension) -> Result<()> {
     extension.add_scalar("transom_read", Read)
 }
 
-/// Windows that wait to be read.
+/// Windows whose input has ended.
 pub struct Finished {
-    pub windows: Windows,
-    pub kernel: Arc<Kernel>,
-    pub _reservation: Reservation,
+    kernel: Arc<Kernel>,
+    /// The work that is left, and the memory of that or of the windows.
+    rest: Mutex<(Option<Combining>, Reservation)>,
+    windows: OnceLock<Windows>,
+}
+
+impl Finished {
+    pub fn new(kernel: Arc<Kernel>, rest: Combining, reservation: Reservation) -> Self {
+        Self { kernel, rest: Mutex::new((Some(rest), reservation)), windows: OnceLock::new() }
+    }
+
+    /// Does a step of the work, and returns whether any is left. DuckDB notices an interrupt only
+    /// between calls.
+    fn step(&self) -> Result<bool> {
+        let (rest, reservation) = &mut *lock(&self.rest);
+        match rest.take().map(Combining::step).transpose()? {
+            Some(ControlFlow::Continue(left)) => {
+                reservation.resize(left.memory_size())?;
+                *rest = Some(left);
+            }
+            Some(ControlFlow::Break(windows)) => {
+                reservation.resize(windows.memory_size())?;
+                self.windows.get_or_init(|| windows);
+            }
+            None => {}
+        }
+        Ok(rest.is_some())
+    }
 }
 
 /// The type of the value by which `transom_read` finds [`Finished`] windows.
@@ -100,7 +126,8 @@ impl Source for Lanes {
     }
 
     fn progress(&self) -> f64 {
-        let partitions = self.0.finished.get().map_or(0, |finished| finished.windows.partitions());
+        let windows = self.0.finished.get().and_then(|finished| finished.windows.get());
+        let partitions = windows.map_or(0, Windows::partitions);
         self.0.claimed.load(Relaxed) as f64 / partitions.max(1) as f64
     }
 }
@@ -110,7 +137,13 @@ impl Lane {
         if self.turn != Turn::Reader {
             return Err(unreadable());
         }
-        let windows = &self.progress.finished.get_or_init(|| finished.clone()).windows;
+        let finished = self.progress.finished.get_or_init(|| finished.clone());
+        let is_busy = finished.windows.get().is_none() && finished.step()?;
+        let Some(windows) = finished.windows.get() else {
+            // With neither windows nor work, another lane has failed the query.
+            self.turn = if is_busy { Turn::Source } else { Turn::Nobody };
+            return Ok(None);
+        };
         loop {
             if let Some(batch) = self.partition.as_mut().and_then(Iterator::next) {
                 self.turn = Turn::Source;
@@ -144,7 +177,7 @@ impl ScalarFunction for Read {
 
     fn run(&self, list: &ColumnType, arguments: &[Vector], result: Vector) -> Result<()> {
         let finished =
-            find::<Finished>(arguments[0].child(0)?.integer()?).ok_or_else(unreadable)?;
+            find::<Finished>(arguments[0].field(0)?.integer()?).ok_or_else(unreadable)?;
         let lane = find::<Mutex<Lane>>(arguments[1].integer()?).ok_or_else(unreadable)?;
         if result.rows()? != 1 {
             return Err(unreadable());

@@ -1,5 +1,7 @@
 //! The window functions that users call: table macros that expand to `query(transom_sql(...))`.
 
+use std::sync::Arc;
+
 use arrow_array::StringArray;
 use transom::sql::{self, FUNCTIONS, quote_name, quote_text};
 use transom::{Error, Result};
@@ -56,10 +58,14 @@ impl ScalarFunction for WriteSql {
         let query = |row| {
             let values = vectors.iter().map(|vector| call::argument(&vector.value(row)?));
             let arguments = arguments(names, values.collect::<Result<_>>()?)?;
-            let mut call = call::check(&arguments)?;
+            let text = arguments.to_string();
+            // Only the arguments as they were given are sure to get the right message.
+            let mut call = call::parse(&text)
+                .map(Arc::unwrap_or_clone)
+                .or_else(|_| call::check(&arguments))?;
             // DuckDB takes a macro inside its own expansion for endless recursion.
             call.input.wrap_calls("query", WRITE_SQL)?;
-            rewrite::query(&call, &arguments.to_string())
+            rewrite::query(&call, &text)
         };
         let queries = (0..result.rows()?).map(query).collect::<Result<Vec<_>>>()?;
         text.write(&StringArray::from(queries), result)

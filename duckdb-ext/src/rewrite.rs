@@ -71,8 +71,10 @@ pub fn finish(call: &Call, windows: &str) -> String {
              FROM {windows})"
         ));
     }
-    let list =
-        call.after.iter().map(|column| format!("{} AS {}", column.sql, quote_name(&column.name)));
+    let list = call.after.iter().map(|column| match quote_name(&column.name) {
+        name if name == column.sql => name,
+        name => format!("{} AS {name}", column.sql),
+    });
     let list = list.collect::<Vec<_>>().join(", ");
     if call.host_aggregates.is_empty() {
         return format!("SELECT {list} FROM {windows}");

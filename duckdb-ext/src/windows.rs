@@ -61,7 +61,7 @@ impl AggregateFunction for Windows {
     type State = State;
 
     fn bind(&self, arguments: Arguments, context: Context) -> Result<(Bound, LogicalType)> {
-        let call = call::parse(&arguments.value(0)?)?;
+        let call = call::parse(&arguments.value(0)?.to_text()?)?;
         let kernel =
             Kernel::new(&call, &arguments.types(2)?, context, || call::session_zone(context))?;
         let integer = ColumnType::integer(context)?;
@@ -138,8 +138,8 @@ fn finish(bound: &Bound, parts: Vec<Part>) -> Result<Finished> {
     if aggregators.is_empty() {
         aggregators.push(Aggregator::new(&bound.kernel.plan));
     }
-    let windows = Aggregator::combine(aggregators, bound.threads)?;
+    let rest = Aggregator::start_combining(aggregators, bound.threads)?;
     drop(reservations);
-    let reservation = bound.budget.reserve(windows.memory_size())?;
-    Ok(Finished { windows, kernel: bound.kernel.clone(), _reservation: reservation })
+    let reservation = bound.budget.reserve(rest.memory_size())?;
+    Ok(Finished::new(bound.kernel.clone(), rest, reservation))
 }

@@ -57,7 +57,7 @@ mod tuning;
 mod value;
 
 pub use assign::{Assigner, Assignment};
-pub use bounded::{Aggregator, Windows};
+pub use bounded::{Aggregator, Combining, Windows};
 pub use error::{Error, Result};
 pub use plan::Plan;
 pub use position::Position;

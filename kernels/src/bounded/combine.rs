@@ -63,7 +63,9 @@ impl Combined {
         let (earliest, latest) =
             parts.iter().map(|part| part.times).fold(None, wider).unwrap_or((0, 0));
         let groups: usize = parts.iter().map(Part::groups).sum();
-        let has_empty_key = groups == 0 && parts.iter().all(|part| part.has_the_only_key);
+        let has_empty_key = groups == 0
+            && layers.key_codecs.is_empty()
+            && parts.iter().all(|part| part.has_first_key != Some(false));
         let threads = parallel::threads_for(groups, threads);
         let unaligned = layers.geometry.grid().filter(|grid| grid.needs_origin() && groups > 0);
         let aligned = unaligned.map(|grid| grid.aligned(earliest)).transpose()?;

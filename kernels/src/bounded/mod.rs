@@ -4,6 +4,7 @@
 //! itself, has a group for the same key and slice. Such groups meet when the output is read.
 
 mod combine;
+mod combining;
 mod held;
 mod numbered;
 mod parallel;
@@ -19,6 +20,7 @@ mod split;
 mod stretches;
 mod windows;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -32,6 +34,7 @@ use part::Part;
 use replay::{Replay, refuse_late_rows};
 use stretches::Stretches;
 
+pub use combining::Combining;
 pub use windows::Windows;
 
 /// Aggregates bounded input into windows. Any order of rows gives the same windows; time order is
@@ -135,8 +138,26 @@ impl Aggregator {
     /// As [`finish`](Self::finish), though most faults show only when the windows are read, and if
     /// the aggregators were not made from one plan.
     pub fn combine(aggregators: Vec<Self>, threads: usize) -> Result<Windows> {
+        let mut combining = Self::start_combining(aggregators, threads)?;
+        loop {
+            match combining.step()? {
+                ControlFlow::Break(windows) => return Ok(windows),
+                ControlFlow::Continue(rest) => combining = rest,
+            }
+        }
+    }
+
+    /// As [`combine`](Self::combine), but leaves a replay to be done in steps, between which the
+    /// caller can stop.
+    ///
+    /// # Errors
+    ///
+    /// As [`combine`](Self::combine).
+    pub fn start_combining(aggregators: Vec<Self>, threads: usize) -> Result<Combining> {
+        let done = |windows| Ok(Combining(ControlFlow::Break(windows)));
+
         let Some(plan) = aggregators.first().map(|first| first.plan.clone()) else {
-            return Ok(Windows::ready(Vec::new()));
+            return done(Windows::ready(Vec::new()));
         };
         if aggregators.iter().any(|other| !Arc::ptr_eq(&other.plan.0, &plan.0)) {
             return Err(invalid!(
@@ -159,11 +180,11 @@ impl Aggregator {
             (parts, late) = stretches::finish(&plan.0, judged, threads)?;
             refuse_late_rows(&plan.0, late)?;
         } else if plan.0.query.event_time.has_clock() {
-            return Ok(Windows::ready(replay.finish(&plan)?));
+            return Ok(Combining(ControlFlow::Continue(Box::new(replay.end(plan)?))));
         } else if plan.keeps_batches() {
             (parts, row_counts) = numbered::fold(&plan.0, held, threads)?;
         }
-        Ok(Windows::lazy(combine::Combined::new(plan, parts, row_counts, threads)?))
+        done(Windows::lazy(combine::Combined::new(plan, parts, row_counts, threads)?))
     }
 
     /// Empties the aggregator into `pieces` byte strings, to spill them or send them elsewhere.
@@ -181,6 +202,7 @@ impl Aggregator {
         part.finish(&plan)?;
         let pieces = split::split(&plan, part, pieces)?;
         *part = Part::new(&plan);
+        part.has_first_key = Some(false);
         Ok(pieces)
     }
 

@@ -92,10 +92,9 @@ pub(super) struct Part {
     capacity: usize,
     /// The least and greatest time of any row, in a window or not.
     pub(super) times: Option<(i64, i64)>,
-    /// Without key columns the one key exists, and is filled, even if it has no rows. Of the pieces
-    /// of split state, only one may do that.
-    pub(super) has_the_only_key: bool,
-    pub(super) has_absorbed: bool,
+    /// Once state has been split off or absorbed: whether this is the piece of key 0. Without key
+    /// columns that key exists, and is filled, even if it has no rows.
+    pub(super) has_first_key: Option<bool>,
     /// No row has a greater time than this, nor a greater position.
     greatest: (i64, i64),
     grouping: Grouping,
@@ -120,8 +119,7 @@ impl Part {
             full_memory_size: 0,
             capacity: plan.tuning.partition_groups,
             times: None,
-            has_the_only_key: plan.key_codecs.is_empty(),
-            has_absorbed: false,
+            has_first_key: None,
             greatest: (i64::MIN, -1),
             grouping,
             regrouper: None,

@@ -10,6 +10,8 @@ use crate::error::invalid;
 use crate::plan::Layers;
 use crate::{Emit, Error, OnLate, Plan, Position, Result, Stream};
 
+const BLOCKS_PER_STEP: usize = 32;
+
 #[derive(Default)]
 pub(super) struct Replay {
     /// Started by the thread that gets the first row, and fed for as long as its batches follow
@@ -45,6 +47,10 @@ impl Head {
             )?]);
         }
         Ok(())
+    }
+
+    fn memory_size(&self) -> usize {
+        self.stream.counters().state_bytes + self.output_size
     }
 
     fn emit(&mut self, batches: Vec<RecordBatch>) {
@@ -93,25 +99,51 @@ impl Replay {
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        self.held.memory_size()
-            + self
-                .head
-                .as_ref()
-                .map_or(0, |head| head.stream.counters().state_bytes + head.output_size)
+        self.held.memory_size() + self.head.as_ref().map_or(0, |head| head.memory_size())
     }
 
-    pub(super) fn finish(self, plan: &Plan) -> Result<Vec<RecordBatch>> {
-        let mut head = self.head.map_or_else(|| Head::new(plan), Ok)?;
-        for block in self.held.in_input_order(&plan.0, 1)? {
-            head.push(plan, block)?;
+    /// Ends the input.
+    pub(super) fn end(self, plan: Plan) -> Result<Remainder> {
+        Ok(Remainder {
+            head: self.head.map_or_else(|| Head::new(&plan), Ok)?,
+            held_size: self.held.memory_size(),
+            blocks: self.held.in_input_order(&plan.0, 1)?.into_iter(),
+            plan,
+        })
+    }
+}
+
+/// The stream, and the rest of the input in order.
+pub(super) struct Remainder {
+    plan: Plan,
+    head: Box<Head>,
+    blocks: std::vec::IntoIter<Block>,
+    held_size: usize,
+}
+
+impl Remainder {
+    /// Returns whether any input is left.
+    pub(super) fn replay_some(&mut self) -> Result<bool> {
+        for block in self.blocks.by_ref().take(BLOCKS_PER_STEP) {
+            self.held_size = self.held_size.saturating_sub(block.memory_size());
+            self.head.push(&self.plan, block)?;
         }
-        refuse_late_rows(&plan.0, head.stream.counters().late)?;
+        Ok(self.blocks.len() > 0)
+    }
+
+    pub(super) fn finish(self) -> Result<Vec<RecordBatch>> {
+        let Head { mut stream, mut output, .. } = *self.head;
+        refuse_late_rows(&self.plan.0, stream.counters().late)?;
         // The whole input is one batch, so that how it was cut changes nothing.
-        head.output.extend(head.stream.push_all(&[])?.windows);
-        if plan.0.query.event_time.flush {
-            head.output.extend(head.stream.flush()?);
+        output.extend(stream.push_all(&[])?.windows);
+        if self.plan.0.query.event_time.flush {
+            output.extend(stream.flush()?);
         }
-        Ok(head.output)
+        Ok(output)
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.held_size + self.head.memory_size()
     }
 }
 

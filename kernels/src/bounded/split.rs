@@ -28,9 +28,8 @@ pub(super) fn split(plan: &Layers, part: &Part, pieces: usize) -> Result<Vec<Vec
     };
     let mut written: Vec<Piece> = (0..pieces).map(|_| Piece::default()).collect();
     for (index, piece) in written.iter_mut().enumerate() {
-        let has_the_only_key =
-            part.has_the_only_key && hashes.len() == 1 && piece_of((&0, &0)) as usize == index;
-        stored::write(&(part.times, has_the_only_key), &mut piece.bytes)?;
+        let has_first_key = !hashes.is_empty() && piece_of((&0, &0)) as usize == index;
+        stored::write(&(part.times, has_first_key), &mut piece.bytes)?;
     }
     for segment in part.segments() {
         let buckets: Vec<u32> =
@@ -43,8 +42,8 @@ pub(super) fn split(plan: &Layers, part: &Part, pieces: usize) -> Result<Vec<Vec
     Ok(written.into_iter().map(|piece| piece.bytes).collect())
 }
 
-/// The times of all rows, [`Part::has_the_only_key`], then for each segment its groups' labels and their states. A key is
-/// written where it first appears, and by its number after that.
+/// The times of all rows, [`Part::has_first_key`], then for each segment its groups' labels and their
+/// states. A key is written where it first appears, and by its number after that.
 #[derive(Default)]
 struct Piece {
     bytes: Vec<u8>,
@@ -72,10 +71,9 @@ impl Piece {
 }
 
 pub(super) fn absorb(part: &mut Part, mut bytes: &[u8]) -> Result<()> {
-    let (times, has_the_only_key): (_, bool) = stored::read(&mut bytes)?;
+    let (times, has_first_key): (_, bool) = stored::read(&mut bytes)?;
     part.times = wider(part.times, times);
-    part.has_the_only_key = has_the_only_key || part.has_absorbed && part.has_the_only_key;
-    part.has_absorbed = true;
+    *part.has_first_key.get_or_insert(false) |= has_first_key;
     let mut keys = Vec::new();
     while !bytes.is_empty() {
         let count: usize = stored::read(&mut bytes)?;

@@ -38,7 +38,7 @@ use crate::time::TimeAxis;
 use crate::{Closed, Duration, Window};
 
 /// A window. It closes when the clock reaches `to`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Default, Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Bounds {
     /// `window_start`
     pub start: i64,

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use super::key::Pane;
 use super::ledger::Ledger;
 use super::table::Table;
-use crate::aggregate::Cell;
+use crate::aggregate::{Arrival, Cell};
 use crate::block::Block;
 use crate::grid::{Bounds, Grid};
 use crate::output::{Firing, Panes, Sheet};
@@ -25,6 +25,8 @@ pub(super) struct Emitter<'a> {
     /// For each row of the block: its group if it has been judged, and until then its key.
     pub(super) ids: Vec<u32>,
     pub(super) judged: usize,
+    /// The rows since `aggregated` that opened a group, counted from there.
+    openers: Vec<u32>,
     aggregated: usize,
     any_outside: bool,
     sheet: Sheet,
@@ -52,6 +54,7 @@ impl<'a> Emitter<'a> {
             block: None,
             ids: Vec::new(),
             judged: 0,
+            openers: Vec::new(),
             aggregated: 0,
             any_outside: false,
             sheet: Sheet::default(),
@@ -84,6 +87,7 @@ impl<'a> Emitter<'a> {
     #[inline]
     pub(super) fn open_pane(&mut self, from: i64, time: i64) -> Pane {
         let group = self.ledger.open();
+        self.openers.push((self.judged - self.aggregated) as u32);
         self.assign(group);
         Pane::new(from, time, group)
     }
@@ -165,13 +169,13 @@ impl<'a> Emitter<'a> {
             let in_place = !self.is_atomic
                 || is_last && self.sheet.len() == 0 && !self.plan.metrics.has_custom;
             let part = (rows.len() < block.len()).then(|| block.slice(rows.clone()));
-            self.ledger.update(
-                self.plan,
-                part.as_ref().unwrap_or(block),
-                &mut self.ids[rows],
-                self.any_outside,
-                in_place,
-            )?;
+            let (block, groups) = (part.as_ref().unwrap_or(block), &mut self.ids[rows]);
+            if !in_place {
+                self.ledger.divert_to_shadows(groups, &mut self.openers);
+            }
+            let arrival = Arrival { openers: &self.openers, follows: false };
+            self.ledger.states.update_each(self.plan, block, groups, self.any_outside, arrival)?;
+            self.openers.clear();
         }
         if self.sheet.len() > 0 {
             let started = Instant::now();

@@ -86,6 +86,16 @@ impl Clone for Key {
             ..*self
         }
     }
+
+    #[inline]
+    fn clone_from(&mut self, source: &Self) {
+        let Self { panes, clock, wake, holds_rows, previous, numbering } = source;
+        self.panes.clear();
+        panes.iter().for_each(|&pane| self.panes.push(pane));
+        (self.clock, self.wake, self.holds_rows, self.previous) =
+            (*clock, *wake, *holds_rows, *previous);
+        self.numbering.clone_from(numbering);
+    }
 }
 
 impl Key {

@@ -11,9 +11,9 @@
 use hashbrown::HashMap;
 
 use super::key::Pane;
-use crate::Result;
-use crate::aggregate::{Arrival, Cell};
-use crate::block::Block;
+
+use crate::aggregate::Cell;
+
 use crate::output::Panes;
 use crate::plan::Layers;
 use crate::states::{NO_GROUP, States};
@@ -103,28 +103,21 @@ impl Ledger {
         self.released.push(head);
     }
 
-    /// Adds rows to their groups, or unless `in_place`, to their shadows.
-    pub(super) fn update(
-        &mut self,
-        plan: &Layers,
-        rows: &Block,
-        groups: &mut [u32],
-        any_outside: bool,
-        in_place: bool,
-    ) -> Result<()> {
-        for group in groups.iter_mut().take(if in_place { 0 } else { usize::MAX }) {
+    /// Replaces groups from before the turn with their shadows. Notes the rows that open one.
+    pub(super) fn divert_to_shadows(&mut self, groups: &mut [u32], openers: &mut Vec<u32>) {
+        for (row, group) in (0..).zip(groups) {
             match self.writable.get(*group as usize) {
                 Some(&NO_GROUP) => {
                     let shadow = self.open();
                     self.writable[*group as usize] = shadow;
                     self.touched.push(*group);
+                    openers.push(row);
                     *group = shadow;
                 }
                 Some(&writable) => *group = writable,
                 None => {}
             }
         }
-        self.states.update_each(plan, rows, groups, any_outside, Arrival::default())
     }
 
     #[inline]

@@ -310,6 +310,7 @@ impl Stream {
             plan,
             shape: Shape::new(plan, self.aligned.as_ref()),
             slices: &mut self.slices,
+            windows: Default::default(),
             table: &mut self.table,
             emitter: Emitter::new(plan, grid, &mut self.ledger, ending != Ending::Unguarded),
             clocks: Clocks { first, ..self.clocks },

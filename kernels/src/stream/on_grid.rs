@@ -235,7 +235,8 @@ impl<'a> Turn<'a> {
         let mut emitted = 0;
         key.wake = i64::MAX;
         for pane in &key.panes {
-            let Some(window) = grid.window_after(pane.from) else { break };
+            let Some(known) = self.recall_window(grid, pane.from) else { break };
+            let window = &self.windows[known];
             if window.to > closing.end {
                 key.wake = window.to.saturating_add(self.plan.rules.emit_delay);
                 break;
@@ -244,7 +245,7 @@ impl<'a> Turn<'a> {
                 self.emitter.fire(
                     self.table,
                     id,
-                    &window,
+                    window,
                     std::slice::from_ref(pane),
                     Firing::OnTime,
                 )?;
@@ -257,6 +258,17 @@ impl<'a> Turn<'a> {
         }
         key.holds_rows = !key.panes.is_empty();
         Ok(())
+    }
+
+    /// Where [`Turn::windows`] has the window of the slice that starts at `from`.
+    #[inline(always)]
+    fn recall_window(&mut self, grid: &Grid, from: i64) -> Option<usize> {
+        self.windows.iter().position(|window| (window.from..window.to).contains(&from)).or_else(
+            || {
+                self.windows = [grid.window_after(from)?, self.windows[0]];
+                Some(0)
+            },
+        )
     }
 
     /// Releases the panes that no window needs any more.

@@ -79,7 +79,7 @@ impl Stream {
         let mut groups = Vec::new();
         for &id in ids {
             self.table.ids.write(id, out)?;
-            let key = self.table.keys[id as usize].as_ref();
+            let key = self.table.keys[id as usize].as_deref();
             stored::write(&key.map(|key| (self.table.hot[id as usize].latest, key)), out)?;
             for pane in key.into_iter().flat_map(Key::all_panes) {
                 let (continues, new_rows) = descent(self, pane.group);
@@ -125,7 +125,7 @@ impl Stream {
             self.table.admit_new_ids()?;
             let mut earlier: Vec<Option<u32>> =
                 self.table.take(id).all_panes().map(|pane| Some(pane.group)).collect();
-            let stored: Option<(i64, Key)> = stored::read(bytes)?;
+            let stored: Option<(i64, Box<Key>)> = stored::read(bytes)?;
             self.table.set_latest(id, stored.as_ref().map_or(i64::MIN, |stored| stored.0));
             if let Some((_, mut key)) = stored {
                 check(&key, &plan.0.geometry, self.aligned.as_ref().or(plan.0.geometry.grid()))?;

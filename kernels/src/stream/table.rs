@@ -10,11 +10,13 @@ use crate::keys::Keys;
 use crate::plan::Layers;
 use crate::states::NO_GROUP;
 
-/// All that most rows need of their key: a row in `from..to` just joins `group`.
+const SPARE_KEYS: usize = 2048;
+
+/// All that most rows need of their key: a row in the `span` ticks from `from` just joins `group`.
 #[derive(Clone, Copy)]
 pub(super) struct Hot {
     pub(super) from: i64,
-    pub(super) to: i64,
+    pub(super) span: u64,
     /// The time of the key's latest row, if the plan needs it.
     pub(super) latest: i64,
     pub(super) group: u32,
@@ -26,11 +28,11 @@ pub(super) struct Hot {
 
 impl Hot {
     const COLD: Self =
-        Self { from: 0, to: 0, latest: i64::MIN, group: NO_GROUP, foreign: false, saved: false };
-    const FOREIGN: Self = Self { from: i64::MIN, to: i64::MAX, foreign: true, ..Self::COLD };
+        Self { from: 0, span: 0, latest: i64::MIN, group: NO_GROUP, foreign: false, saved: false };
+    const FOREIGN: Self = Self { from: i64::MIN, span: u64::MAX, foreign: true, ..Self::COLD };
 
     fn cool(&mut self) {
-        (self.from, self.to) = (0, 0);
+        self.span = 0;
     }
 }
 
@@ -45,7 +47,7 @@ pub(super) struct Table {
     pub(super) ids: Keys,
     pub(super) hot: Vec<Hot>,
     /// `None` for a key that was forgotten.
-    pub(super) keys: Vec<Option<Key>>,
+    pub(super) keys: Vec<Option<Box<Key>>>,
     pub(super) live: usize,
     pub(super) shard: Shard,
     /// Keys that may have rows that no result has shown, under `update_every`.
@@ -55,7 +57,10 @@ pub(super) struct Table {
     /// Set by the latest time, for `key_ttl`.
     pub(super) idle_timers: Timers,
     /// The keys that this turn may have changed, as they were.
-    pub(super) before: Vec<(u32, Option<Key>)>,
+    pub(super) before: Vec<(u32, Option<Box<Key>>)>,
+    /// Copies of earlier turns, to be overwritten.
+    #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
+    spare: Vec<Box<Key>>,
     /// Earlier values of [`Hot::latest`] in this turn, oldest first.
     pub(super) latest_before: Vec<(u32, i64)>,
     /// Since the ids were last renumbered.
@@ -75,6 +80,7 @@ impl Table {
             clock_timers: Timers::default(),
             idle_timers: Timers::default(),
             before: Vec::new(),
+            spare: Vec::new(),
             latest_before: Vec::new(),
             most_live: 0,
             rows_since_renumbered: 0,
@@ -107,16 +113,26 @@ impl Table {
     /// Notes a key as it is, unless this turn already has.
     #[inline]
     pub(super) fn save(&mut self, id: u32) {
-        let hot = &mut self.hot[id as usize];
+        let hot = &self.hot[id as usize];
         if !hot.saved && !hot.foreign {
-            hot.saved = true;
-            self.before.push((id, self.keys[id as usize].clone()));
+            self.save_anew(id);
         }
+    }
+
+    #[inline(never)]
+    fn save_anew(&mut self, id: u32) {
+        self.hot[id as usize].saved = true;
+        let copy = self.keys[id as usize].as_ref().map(|key| {
+            let mut copy = self.spare.pop().unwrap_or_default();
+            Key::clone_from(&mut copy, key);
+            copy
+        });
+        self.before.push((id, copy));
     }
 
     /// Takes a key out to change it. Its rows leave the fast path until it is warmed again.
     #[inline]
-    pub(super) fn take(&mut self, id: u32) -> Key {
+    pub(super) fn take(&mut self, id: u32) -> Box<Key> {
         self.save(id);
         self.hot[id as usize].cool();
         self.keys[id as usize].take().inspect(|_| self.live -= 1).unwrap_or_default()
@@ -124,7 +140,7 @@ impl Table {
 
     /// Puts a key back, and sets its timers.
     #[inline]
-    pub(super) fn put(&mut self, plan: &Layers, clocks: &Clocks, id: u32, key: Key) {
+    pub(super) fn put(&mut self, plan: &Layers, clocks: &Clocks, id: u32, key: Box<Key>) {
         let (rules, own) = (&plan.rules, self.hot[id as usize].latest);
         // A key without rows is forgotten when the shared clock catches up with its own.
         let is_ahead = !key.holds_rows && key.clock > clocks.shared(rules);
@@ -152,7 +168,7 @@ impl Table {
     }
 
     /// As [`put`](Self::put), for a key that comes from elsewhere.
-    pub(super) fn install(&mut self, plan: &Layers, clocks: &Clocks, id: u32, key: Key) {
+    pub(super) fn install(&mut self, plan: &Layers, clocks: &Clocks, id: u32, key: Box<Key>) {
         if plan.rules.update_every.is_some() && key.panes.iter().any(|pane| pane.waiting) {
             self.waiting.push(id);
         }
@@ -164,7 +180,10 @@ impl Table {
     }
 
     pub(super) fn commit(&mut self) {
-        self.before.drain(..).for_each(|(id, _)| self.hot[id as usize].saved = false);
+        for (id, copy) in self.before.drain(..) {
+            self.hot[id as usize].saved = false;
+            self.spare.extend(copy.filter(|_| self.spare.len() < SPARE_KEYS));
+        }
         self.latest_before.clear();
     }
 
@@ -212,6 +231,10 @@ impl Table {
 
     pub(super) fn memory_size(&self) -> usize {
         let timers = self.clock_timers.memory_size() + self.idle_timers.memory_size();
-        self.ids.memory_size() + size_of_val(&self.hot[..]) + size_of_val(&self.keys[..]) + timers
+        self.ids.memory_size()
+            + size_of_val(&self.hot[..])
+            + size_of_val(&self.keys[..])
+            + (self.live + self.spare.len()) * size_of::<Key>()
+            + timers
     }
 }

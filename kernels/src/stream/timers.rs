@@ -52,9 +52,9 @@ impl Timers {
     }
 
     /// Takes a key whose alarm is set for `now` or earlier.
-    #[inline]
+    #[inline(always)]
     pub(super) fn ring(&mut self, now: i64) -> Option<u32> {
-        while self.next() <= now {
+        while time_of(&self.ringing) <= now || self.next() <= now {
             let Some(key) = self.ringing.1.pop() else {
                 self.file_newest(i64::MAX);
                 self.ringing = self.others.pop()?.0;

@@ -7,7 +7,7 @@ use super::emitter::Emitter;
 use super::key::Key;
 use super::table::Table;
 use crate::block::Block;
-use crate::grid::{Grid, SliceCache};
+use crate::grid::{Bounds, Grid, SliceCache};
 use crate::output::{Firing, refuse_gap};
 use crate::plan::{Geometry, Layers, Sessions};
 use crate::states::NO_GROUP;
@@ -34,6 +34,8 @@ pub(super) struct Turn<'a> {
     pub(super) shape: Shape<'a>,
     pub(super) spans: Spans,
     pub(super) slices: &'a mut Option<SliceCache>,
+    /// The windows of the last two slices that were asked for. Most keys have the same.
+    pub(super) windows: [Bounds; 2],
     pub(super) table: &'a mut Table,
     pub(super) emitter: Emitter<'a>,
     pub(super) clocks: Clocks,
@@ -88,7 +90,7 @@ impl Turn<'_> {
         let (hot, mut latest, mut taken) = (&mut self.table.hot[..], self.clocks.latest, 0);
         for (id, &time) in self.emitter.ids[start..].iter_mut().zip(&times[start..]) {
             let key = &mut hot[*id as usize];
-            if time < key.from || time >= key.to.min(gate) {
+            if time >= gate || time.wrapping_sub(key.from) as u64 >= key.span {
                 break;
             }
             if OWN_TIME {
@@ -176,20 +178,21 @@ impl Turn<'_> {
             let own_delay = rules.own_delay.filter(|_| !self.is_one_session(key));
             let waking = own_delay.map_or(i64::MAX, |delay| key.wake.saturating_add(delay));
             let hot = &mut self.table.hot[id as usize];
-            (hot.from, hot.to, hot.group) = (times.start, times.end.min(waking), group);
+            let span = times.end.min(waking).max(times.start).abs_diff(times.start);
+            (hot.from, hot.span, hot.group) = (times.start, span, group);
         }
     }
 
     /// Takes a key out of the table, up to date with its clock.
     #[inline]
-    pub(super) fn check_out(&mut self, id: u32) -> Result<Key> {
+    pub(super) fn check_out(&mut self, id: u32) -> Result<Box<Key>> {
         let mut key = self.take_key(id);
         self.catch_up(id, &mut key)?;
         Ok(key)
     }
 
     #[inline]
-    fn take_key(&mut self, id: u32) -> Key {
+    fn take_key(&mut self, id: u32) -> Box<Key> {
         let mut key = self.table.take(id);
         if let (Shape::Session(_), Some(newest)) = (self.shape, key.panes.last_mut()) {
             // The fast path extends a session by moving only the key's latest time.
@@ -219,7 +222,7 @@ impl Turn<'_> {
 
     /// Puts a key back, or forgets it if nothing more can come of it.
     #[inline]
-    pub(super) fn check_in(&mut self, id: u32, mut key: Key) -> Result<()> {
+    pub(super) fn check_in(&mut self, id: u32, mut key: Box<Key>) -> Result<()> {
         let rules = &self.plan.rules;
         let goes_on = !key.panes.is_empty()
             || key.previous.is_some()

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use arrow_array::builder::make_view;
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, BinaryArray, BinaryViewArray, new_null_array};
+use arrow_array::{
+    ArrayRef, BinaryArray, BinaryViewArray, LargeBinaryArray, LargeStringArray, new_null_array,
+};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::DataType;
@@ -132,9 +134,14 @@ impl Bytes {
         let data_type = &codec.data_type;
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         let Some(converter) = &codec.rows else {
-            let binary: BinaryViewArray = values.collect();
+            // Strings that lie back to back are checked in one pass.
+            let binary: LargeBinaryArray = values.collect();
             return Ok(match data_type.is_string() {
-                true => cast_with_options(&binary.to_string_view()?, data_type, &strict)?,
+                true => cast_with_options(
+                    &LargeStringArray::try_from_binary(binary)?,
+                    data_type,
+                    &strict,
+                )?,
                 false => cast_with_options(&binary, data_type, &strict)?,
             });
         };

@@ -132,7 +132,7 @@ impl Delivery {
             }
             Sharing::Spilled if plan.can_split() => {
                 let (mut source, mut pieces) = (Aggregator::new(&plan), aggregators(3));
-                for run in batches.chunks(2) {
+                for run in batches.chunks(2).chain([&[][..]]) {
                     for (rows, batch) in run {
                         source.push_at(batch, Position::From(rows.start as _))?;
                     }
