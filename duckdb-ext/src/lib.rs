@@ -6,6 +6,7 @@
 //! back ([`drain`]), or gives each row its windows with a scalar function ([`assign`]).
 //! A [`stream`] does the same from triggers.
 
+#[cfg(target_os = "linux")]
 mod allocator;
 mod assign;
 mod bridge;

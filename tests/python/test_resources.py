@@ -1,11 +1,14 @@
 """Memory counts against the limit and comes back however a query ends; connections do not interfere."""
 
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+
 import duckdb
 import pytest
-from duck import create_stream, one, trades
+from duck import EXTENSION, create_stream, one, trades
 
 
 def groups(rows, metrics="sum(range) AS s"):
@@ -106,3 +109,21 @@ def test_internal_functions_check_their_arguments(con, expression):
     with pytest.raises(duckdb.InvalidInputException):
         con.execute(f"SELECT {expression}").fetchall()
     assert one(con, f"SELECT count(*) FROM {groups(10)}") == 10
+
+
+def test_the_thread_that_loaded_the_extension_may_end():
+    script = f"""
+import duckdb, threading
+
+def query():
+    with duckdb.connect(config=dict(allow_unsigned_extensions=True, threads=1)) as con:
+        con.execute("LOAD '{EXTENSION}'")
+        print(len(con.execute({"FROM " + groups(10)!r}).fetchall()))
+
+for _ in range(20):
+    thread = threading.Thread(target=query)
+    thread.start()
+    thread.join()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stdout.split()) == (0, [b"10"] * 20), done.stderr

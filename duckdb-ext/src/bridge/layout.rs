@@ -91,6 +91,7 @@ impl Layout {
             TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_UHUGEINT => unsigned(16),
             TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_UUID => Self::Ordinal { width: 16, is_signed: true },
             TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR => Self::Bytes(DataType::Utf8View),
+            // The API promises no layout for GEOMETRY. In the pinned release it is that of BLOB.
             TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_BLOB
             | TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_BIT
             | TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_BIGNUM
