@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -71,6 +72,17 @@ def test_long_calls_show_progress_and_can_be_interrupted(con, endless):
         assert isinstance(query.exception(), duckdb.InterruptException)
     con.execute("SET memory_limit = '20MB'")
     assert one(con, f"SELECT count(*) FROM {groups(50_000)}") == 50_000
+
+
+def test_a_replay_can_be_interrupted(con):
+    """The filter makes the rows wait for the input's end. Replaying them all would fail on the last."""
+    con.execute("SET threads = 1; CREATE TABLE t AS SELECT range % 4000000 AS ts FROM range(4000002)")
+    timer = threading.Timer(0.2, con.interrupt)
+    con.create_function("read_all", lambda: timer.start() or True, [], "BOOLEAN", side_effects=True)
+    call = """hop('t', 'ts', 10, 50000, metrics => 'max(ts)', watermark => 0,
+        filter => 'CASE WHEN rowid = 4000001 THEN read_all() ELSE ts > 0 END')"""
+    with pytest.raises(duckdb.InterruptException):
+        con.execute(f"FROM {call}").fetchall()
 
 
 def test_concurrent_connections(con):

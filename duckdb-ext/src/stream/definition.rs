@@ -3,6 +3,8 @@
 //! Pragmas and `streams()` write SQL from the definitions, but the C API lets them read no table.
 //! They can look up a type, so each definition is a label of the enum `__transom.streams`.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use transom::sql::{Arguments, Call, Input, Route};
 use transom::{Error, Result};
@@ -44,7 +46,7 @@ impl Definition {
             zone: call::session_zone(context),
             call: Arguments::parse(call)?.to_string(),
         };
-        refuse_unfit(&definition.call()?)?;
+        refuse_unfit(&*definition.call()?)?;
         Ok(definition)
     }
 
@@ -77,8 +79,8 @@ impl Definition {
         serde_json::to_string(self).map_err(|error| Error::External(error.into()))
     }
 
-    pub fn call(&self) -> Result<Call> {
-        call::check(&Arguments::parse(&self.call)?)
+    pub fn call(&self) -> Result<Arc<Call>> {
+        call::parse(&self.call)
     }
 
     /// The SQL function that hashes the input's rows, which is all that the formats differ in.

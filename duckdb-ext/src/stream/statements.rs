@@ -2,6 +2,8 @@
 //!
 //! Nothing stored names the database, so that its file can be renamed or attached under any name.
 
+use std::sync::Arc;
+
 use transom::sql::{Call, Input, quote_name, quote_text};
 use transom::{Emit, Result};
 
@@ -18,7 +20,7 @@ const NEW_ROWS: &str = "(FROM __transom_new LIMIT 4000000000000000000)";
 /// Writes one stream's statements. Its fields are SQL.
 pub struct Statements<'a> {
     pub(super) definition: &'a Definition,
-    call: Call,
+    call: Arc<Call>,
     /// The definition, as a string.
     text: String,
     pub(super) input: String,
