@@ -43,6 +43,26 @@ def test_killed_executor_gives_the_answer_or_an_error(tmp_path, many_trades, ada
         assert rows(cluster.run(sql)) == expected
 
 
+def test_a_query_outlasts_executors_that_never_worked_on_it(tmp_path, trades):
+    with Cluster(tmp_path) as cluster:
+
+        def logged(text):
+            return (tmp_path / "scheduler.log").read_text().count(text)
+
+        # Once both have worked, the scheduler knows them.
+        wait_until(lambda: cluster.run(trades + BARS) and all(any(it.iterdir()) for it in cluster.work_dirs))
+        for executor in cluster.executors:
+            executor.kill()
+            executor.wait()
+        submitted = logged("Job submitted")
+        client = cluster.submit(trades + BARS)
+        wait_until(lambda: logged("Job submitted") > submitted)
+        wait_until(lambda: logged("Removing executor") == 2)
+        cluster.start_executor(0)
+        printed, error = client.communicate(timeout=PATIENCE_SECONDS)
+    assert rows(printed) == in_one_process(trades + BARS), error
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_listens_on_loopback_only(cluster):
     table = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
