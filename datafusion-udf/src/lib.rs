@@ -62,7 +62,7 @@ pub fn register(ctx: &SessionContext) -> Result<()> {
     let mut extended = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_owned())
         .with_optimizer_rules(logical::with_window_rules(state.optimizers()))
-        .with_physical_optimizer_rules(planner::with_finishing_rule(state.physical_optimizers()))
+        .with_physical_optimizer_rules(planner::with_physical_rules(state.physical_optimizers()))
         .with_query_planner(Arc::new(planner::WindowPlanner::wrapping(host_planner)))
         .build();
     sql::register(&mut extended)?;

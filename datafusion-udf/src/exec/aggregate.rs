@@ -9,8 +9,8 @@ use datafusion::common::{ScalarValue, Statistics};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering};
-use datafusion::physical_plan::execution_plan::{EmissionType, SchedulingType};
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, SpillMetrics};
+use datafusion::physical_plan::execution_plan::{EmissionType, EvaluationType, SchedulingType};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{
@@ -21,9 +21,10 @@ use futures::stream::BoxStream;
 use futures::{TryStreamExt, stream};
 use transom::sql::Route;
 
-use super::batch::{Job, Runs};
+use super::batch::Runs;
+use super::job::Job;
 use super::live::{Driver, Step};
-use super::{Kernel, ascending, children, common_methods, explain, output};
+use super::{Kernel, ascending, children, common_methods, explain, no_expressions, output};
 use crate::Member;
 use crate::logical::Bound;
 
@@ -63,13 +64,17 @@ impl WindowAggregateExec {
                 known.add_ordering([ascending(schema, start), ascending(schema, end)]);
             }
         }
-        let (partitions, emission) = match mode {
-            Mode::Batch { threads } => (threads, EmissionType::Final),
-            Mode::Replay | Mode::Live => (1, input.pipeline_behavior()),
+        let (partitions, emission, evaluation) = match mode {
+            Mode::Batch { threads } => (threads, EmissionType::Final, EvaluationType::Eager),
+            Mode::Replay | Mode::Live => (1, input.pipeline_behavior(), EvaluationType::Lazy),
         };
         let partitions = Partitioning::UnknownPartitioning(partitions);
         let properties = PlanProperties::new(known, partitions, emission, input.boundedness());
-        let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
+        let properties = Arc::new(
+            properties
+                .with_scheduling_type(SchedulingType::Cooperative)
+                .with_evaluation_type(evaluation),
+        );
         Ok(Self {
             input,
             kernel,
@@ -121,32 +126,17 @@ impl WindowAggregateExec {
         Ok(Transformed::yes(Arc::new(SortPreservingMergeExec::new(order, Arc::new(sorted)))))
     }
 
-    /// Runs the input through a kernel stream.
+    /// Runs the input through a kernel stream. The caller records the output in the metrics.
     pub(super) fn steps(
         &self,
         context: &Arc<TaskContext>,
-        metrics: &BaselineMetrics,
-    ) -> Result<BoxStream<'static, Result<Step>>> {
-        let (job, watermark) = (self.job(context, metrics), Arc::clone(&self.watermark));
+    ) -> Result<(BoxStream<'static, Result<Step>>, BaselineMetrics)> {
+        let (job, metrics) = Job::new(&self.input, &self.kernel, context, &self.metrics, 0);
+        let watermark = Arc::clone(&self.watermark);
         let driver = Driver::try_new(job, self.is_live(), Member::of(self, context), watermark)?;
         let step =
             |mut driver: Driver| async { Ok(driver.step().await?.map(|step| (step, driver))) };
-        Ok(Box::pin(stream::try_unfold(driver, step)))
-    }
-
-    pub(super) fn baseline(&self, partition: usize) -> BaselineMetrics {
-        BaselineMetrics::new(&self.metrics, partition)
-    }
-
-    fn job(&self, context: &Arc<TaskContext>, baseline: &BaselineMetrics) -> Job {
-        Job {
-            input: Arc::clone(&self.input),
-            kernel: Arc::clone(&self.kernel),
-            context: Arc::clone(context),
-            metrics: self.metrics.clone(),
-            spilled: SpillMetrics::new(&self.metrics, 0),
-            compute: baseline.elapsed_compute().clone(),
-        }
+        Ok((Box::pin(stream::try_unfold(driver, step)), metrics))
     }
 }
 
@@ -168,6 +158,7 @@ impl DisplayAs for WindowAggregateExec {
 
 impl ExecutionPlan for WindowAggregateExec {
     common_methods!("WindowAggregateExec");
+    no_expressions!();
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         vec![&self.input]
@@ -186,12 +177,13 @@ impl ExecutionPlan for WindowAggregateExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let metrics = self.baseline(partition);
         if let Mode::Batch { threads } = self.mode {
-            let windows = self.runs.read(self.job(&context, &metrics), partition, threads);
+            let (job, metrics) =
+                Job::new(&self.input, &self.kernel, &context, &self.metrics, partition);
+            let windows = self.runs.read(job, partition, threads);
             return Ok(output(windows, self.schema(), &context, metrics));
         }
-        let steps = self.steps(&context, &metrics)?;
+        let (steps, metrics) = self.steps(&context)?;
         let rows = steps.map_ok(|step| stream::iter(step.rows.into_iter().map(Ok))).try_flatten();
         Ok(output(rows, self.schema(), &context, metrics))
     }

@@ -18,7 +18,7 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, stream};
 use transom::Assigner;
 
-use super::{children, common_methods, conform, explain, output, pieces};
+use super::{children, common_methods, conform, explain, no_expressions, output, pieces};
 use crate::error::KernelResult;
 use crate::logical::Spec;
 
@@ -98,6 +98,7 @@ impl DisplayAs for WindowAssignExec {
 
 impl ExecutionPlan for WindowAssignExec {
     common_methods!("WindowAssignExec");
+    no_expressions!();
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         vec![&self.input]

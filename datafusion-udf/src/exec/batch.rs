@@ -1,23 +1,20 @@
 //! Bounded input: one aggregator for each partition, merged once, then read by all partitions.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
-use datafusion::physical_plan::metrics::{
-    ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics, Time,
-};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryReservation};
+use datafusion::physical_plan::metrics::MetricBuilder;
 use futures::future::{BoxFuture, Shared, try_join_all};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use transom::{Aggregator, Position, Windows};
 
-use super::Kernel;
+use super::job::Job;
 use super::spill::Spill;
 use crate::error::KernelResult;
 
@@ -25,48 +22,41 @@ use crate::error::KernelResult;
 /// many rows come before it. It leaves room for 2^22 partitions of a trillion rows.
 pub(super) const POSITIONS_PER_PARTITION: i64 = 1 << 40;
 
-/// What one execution of the operator needs.
-#[derive(Clone)]
-pub(super) struct Job {
-    pub input: Arc<dyn ExecutionPlan>,
-    pub kernel: Arc<Kernel>,
-    pub context: Arc<TaskContext>,
-    pub metrics: ExecutionPlanMetricsSet,
-    pub compute: Time,
-    pub spilled: SpillMetrics,
-}
-
-impl Job {
-    pub fn partitions(&self) -> usize {
-        self.input.output_partitioning().partition_count()
-    }
-
-    pub fn memory(&self, can_spill: bool) -> MemoryReservation {
-        MemoryConsumer::new("WindowAggregateExec")
-            .with_can_spill(can_spill)
-            .register(self.context.memory_pool())
-    }
-}
-
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 type Run = Shared<BoxFuture<'static, Result<Aggregated, Arc<DataFusionError>>>>;
 
-/// The handles on the current execution that output partitions have yet to take. The plan keeps no
-/// other, so dropping the output streams stops the work and frees its memory.
+/// The operator's latest execution. Only its output streams keep it alive, so dropping them stops
+/// the work and frees its memory.
 #[derive(Debug, Default)]
-pub(super) struct Runs(Mutex<Vec<Option<Run>>>);
+pub(super) struct Runs(Mutex<Latest>);
+
+#[derive(Debug, Default)]
+struct Latest {
+    run: Weak<Run>,
+    /// The output partitions that have yet to join it. Any other starts a new one.
+    awaited: HashSet<usize>,
+}
 
 impl Runs {
     pub fn read(&self, job: Job, partition: usize, threads: usize) -> Batches {
-        let mut handles = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let run = handles.get_mut(partition).and_then(Option::take).unwrap_or_else(|| {
-            let run = aggregate(job.clone(), threads).map_err(Arc::new).boxed().shared();
-            *handles =
-                (0..threads).map(|other| (other != partition).then(|| run.clone())).collect();
+        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let run = if latest.awaited.remove(&partition) {
+            // Windows go to whichever partition asks first. Those that have left took them all.
+            let Some(run) = latest.run.upgrade() else { return stream::empty().boxed() };
             run
-        });
-        let read = move |aggregated: Aggregated| aggregated.read(job, partition, threads);
-        run.map_err(DataFusionError::Shared).map_ok(read).try_flatten_stream().boxed()
+        } else {
+            let run = Arc::new(aggregate(job.clone(), threads).map_err(Arc::new).boxed().shared());
+            let awaited = (0..threads).filter(|&other| other != partition).collect();
+            *latest = Latest { run: Arc::downgrade(&run), awaited };
+            run
+        };
+        let aggregated = Run::clone(&run).map_err(DataFusionError::Shared);
+        let read = move |aggregated: Aggregated| {
+            aggregated.read(job, threads).inspect(move |_| {
+                let _kept_alive = &run;
+            })
+        };
+        aggregated.map_ok(read).try_flatten_stream().boxed()
     }
 }
 
@@ -90,11 +80,11 @@ impl Aggregated {
         Ok(Self::Spilled(spill))
     }
 
-    pub fn read(self, job: Job, partition: usize, threads: usize) -> Batches {
+    pub fn read(self, job: Job, threads: usize) -> Batches {
         match self {
             Self::Merged(merged) => merged.read(job),
             // One partition does it all, so that only one piece is in memory at a time.
-            Self::Spilled(spill) if partition == 0 => {
+            Self::Spilled(spill) if spill.claim() => {
                 let pieces = stream::iter(0..spill.pieces());
                 pieces
                     .then(move |piece| restore(Arc::clone(&spill), piece, job.clone(), threads))
@@ -143,38 +133,46 @@ impl Part {
     }
 }
 
-async fn aggregate(job: Job, threads: usize) -> Result<Aggregated> {
+/// Not `async`, so that the metrics exist once the operator is executed, as DataFusion expects.
+fn aggregate(job: Job, threads: usize) -> impl Future<Output = Result<Aggregated>> {
     let spill = Spill::new(&job, 0);
-    let parts = match job.partitions() {
-        1 => vec![consume(job.clone(), 0, spill.clone()).await?],
-        partitions => {
-            let spawn =
-                |partition| SpawnedTask::spawn(consume(job.clone(), partition, spill.clone()));
-            try_join_all((0..partitions).map(spawn).map(join)).await?
-        }
-    };
-    Aggregated::of(parts, spill, &job, threads).await
+    let partitions = 0..job.partitions();
+    let mut tasks: Vec<_> =
+        partitions.map(|partition| consume(job.clone(), partition, spill.clone())).collect();
+    async move {
+        let parts = match tasks.len() {
+            1 => vec![tasks.remove(0).await?],
+            _ => try_join_all(tasks.into_iter().map(SpawnedTask::spawn).map(join)).await?,
+        };
+        Aggregated::of(parts, spill, &job, threads).await
+    }
 }
 
 async fn join<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
     task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
 }
 
-async fn consume(job: Job, partition: usize, spill: Option<Arc<Spill>>) -> Result<Part> {
+fn consume(
+    job: Job,
+    partition: usize,
+    spill: Option<Arc<Spill>>,
+) -> impl Future<Output = Result<Part>> {
     let rows_in = MetricBuilder::new(&job.metrics).counter("input_rows", partition);
     let peak = MetricBuilder::new(&job.metrics).peak_memory_usage("peak_mem_used", partition);
-    let mut part = Part::new(&job, job.partitions(), spill.as_deref());
-    let mut position = partition as i64 * POSITIONS_PER_PARTITION;
-    let mut input = job.input.execute(partition, Arc::clone(&job.context))?;
-    while let Some(batch) = input.try_next().await? {
-        let _timer = job.compute.timer();
-        part.aggregator.push_at(&batch, Position::From(position)).or_exec_error()?;
-        position += batch.num_rows() as i64;
-        rows_in.add(batch.num_rows());
-        part.settle(spill.as_deref())?;
-        peak.set_max(part.memory.size());
+    async move {
+        let mut part = Part::new(&job, job.partitions(), spill.as_deref());
+        let mut position = partition as i64 * POSITIONS_PER_PARTITION;
+        let mut input = job.input.execute(partition, Arc::clone(&job.context))?;
+        while let Some(batch) = input.try_next().await? {
+            let _timer = job.compute.timer();
+            part.aggregator.push_at(&batch, Position::From(position)).or_exec_error()?;
+            position += batch.num_rows() as i64;
+            rows_in.add(batch.num_rows());
+            part.settle(spill.as_deref())?;
+            peak.set_max(part.memory.size());
+        }
+        Ok(part)
     }
-    Ok(part)
 }
 
 /// Aggregates one spilled piece. If even that is too large, it is spilled in smaller pieces.
@@ -186,7 +184,7 @@ async fn restore(spilled: Arc<Spill>, piece: usize, job: Job, threads: usize) ->
         part.settle(spill.as_deref())
     };
     spilled.read(piece, absorb).await?;
-    Ok(Aggregated::of(vec![part], spill, &job, threads).await?.read(job, 0, threads))
+    Ok(Aggregated::of(vec![part], spill, &job, threads).await?.read(job, threads))
 }
 
 /// Windows whose pieces go to whichever output partition asks first.

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, SchemaBuilder};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -16,7 +15,7 @@ use datafusion::physical_plan::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{ascending, children, common_methods, conform, explain, output};
+use super::{ascending, children, common_methods, explain, no_expressions, numbered, output};
 
 /// `input` sorted by the column `time` and then by input order, which becomes a last column.
 pub(crate) fn in_time_order(input: Arc<dyn ExecutionPlan>, time: usize) -> Arc<dyn ExecutionPlan> {
@@ -57,6 +56,7 @@ impl DisplayAs for NumberRowsExec {
 
 impl ExecutionPlan for NumberRowsExec {
     common_methods!("NumberRowsExec");
+    no_expressions!();
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         vec![&self.input]
@@ -75,18 +75,12 @@ impl ExecutionPlan for NumberRowsExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (schema, mut positions) = (self.schema(), 0_i64..);
-        let number = move |batch: Result<RecordBatch>| {
-            let (_, mut columns, rows) = batch?.into_parts();
-            columns.push(Arc::new(positions.by_ref().take(rows).collect::<Int64Array>()));
-            conform(&columns, rows, &schema)
-        };
         let partitions = stream::iter(0..self.input.output_partitioning().partition_count());
         let (input, task) = (Arc::clone(&self.input), Arc::clone(&context));
         let rows =
             partitions.map(move |index| input.execute(index, Arc::clone(&task))).try_flatten();
         Ok(output(
-            rows.map(number),
+            numbered(rows, 0, self.schema()),
             self.schema(),
             &context,
             BaselineMetrics::new(&self.metrics, partition),

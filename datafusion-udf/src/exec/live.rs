@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use transom::sql::Route;
 use transom::{OnLate, Plan, Stream};
 
-use super::batch::Job;
+use super::job::Job;
 use super::lanes::{Arrival, Lanes};
 use super::wall_clock::WallClock;
 use super::{conform, ticks};

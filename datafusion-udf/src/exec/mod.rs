@@ -6,6 +6,7 @@ mod batch;
 #[cfg(feature = "ballista")]
 pub(crate) mod cluster;
 mod in_time_order;
+mod job;
 mod kernel;
 mod lanes;
 mod live;
@@ -90,6 +91,23 @@ fn pieces(batch: RecordBatch, size: usize) -> impl Iterator<Item = RecordBatch> 
     (0..rows).step_by(size).map(move |start| batch.slice(start, size.min(rows - start)))
 }
 
+/// `rows`, followed by their positions from `next` if `schema` has a column for those.
+fn numbered(
+    rows: impl Stream<Item = Result<RecordBatch>>,
+    mut next: i64,
+    schema: SchemaRef,
+) -> impl Stream<Item = Result<RecordBatch>> {
+    rows.map(move |batch| {
+        let (_, mut columns, rows) = batch?.into_parts();
+        if columns.len() < schema.fields().len() {
+            let first = next;
+            next += rows as i64;
+            columns.push(Arc::new(Int64Array::from_iter_values(first..next)));
+        }
+        conform(&columns, rows, &schema)
+    })
+}
+
 /// All the rows of a bounded input.
 async fn load(
     table: Arc<dyn ExecutionPlan>,
@@ -129,8 +147,8 @@ fn explain(
     }
 }
 
-/// The methods that our operators share. They evaluate no expressions, and their inputs are planned
-/// for them, so DataFusion must not repartition those.
+/// The methods that our operators share. Their inputs are planned for them, so DataFusion must not
+/// repartition those.
 macro_rules! common_methods {
     ($name:literal) => {
         fn name(&self) -> &str {
@@ -148,7 +166,13 @@ macro_rules! common_methods {
         fn benefits_from_input_partitioning(&self) -> Vec<bool> {
             vec![false; self.children().len()]
         }
+    };
+}
+use common_methods;
 
+/// For an operator that reads only whole columns.
+macro_rules! no_expressions {
+    () => {
         fn apply_expressions(
             &self,
             _: &mut dyn FnMut(
@@ -159,4 +183,4 @@ macro_rules! common_methods {
         }
     };
 }
-use common_methods;
+pub(crate) use no_expressions;

@@ -30,7 +30,8 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use super::lanes::{Arrival, Lanes};
 use super::live::Step;
 use super::{
-    WindowAggregateExec, ascending, common_methods, conform, explain, load, output, ticks,
+    WindowAggregateExec, ascending, common_methods, conform, explain, load, no_expressions, output,
+    ticks,
 };
 use crate::Member;
 use crate::logical::Bound;
@@ -84,6 +85,7 @@ impl DisplayAs for PerWindowExec {
 
 impl ExecutionPlan for PerWindowExec {
     common_methods!("PerWindowExec");
+    no_expressions!();
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         self.inputs.iter().collect()
@@ -240,8 +242,7 @@ impl Runner {
                 rows[slot] = load(input, &context, &memory).await?;
                 continue;
             };
-            let metrics = windows.baseline(0);
-            let steps = windows.steps(&context, &metrics)?;
+            let (steps, metrics) = windows.steps(&context)?;
             let count = move |step: &Step| {
                 metrics.record_output(step.rows.iter().map(RecordBatch::num_rows).sum())
             };

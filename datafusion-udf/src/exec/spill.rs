@@ -1,6 +1,7 @@
 //! Aggregation state on disk.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::common::exec_err;
@@ -11,7 +12,7 @@ use datafusion::physical_plan::metrics::SpillMetrics;
 use futures::TryStreamExt;
 use transom::Aggregator;
 
-use super::batch::Job;
+use super::job::Job;
 use crate::error::KernelResult;
 
 /// How many pieces state is split into, then a piece that is still too large, and so on. The counts
@@ -22,6 +23,7 @@ const PIECES: [usize; 3] = [32, 31, 29];
 pub(super) struct Spill {
     pieces: Vec<Mutex<Option<Piece>>>,
     depth: usize,
+    is_claimed: AtomicBool,
     disk: Arc<DiskManager>,
     metrics: SpillMetrics,
 }
@@ -41,7 +43,13 @@ impl Spill {
             .get(depth)
             .filter(|_| job.kernel.plan.can_split() && disk.tmp_files_enabled())?;
         let pieces = (0..*count).map(|_| Mutex::default()).collect();
-        Some(Arc::new(Self { pieces, depth, disk, metrics: job.spilled.clone() }))
+        Some(Arc::new(Self {
+            pieces,
+            depth,
+            is_claimed: AtomicBool::new(false),
+            disk,
+            metrics: job.spilled.clone(),
+        }))
     }
 
     pub fn depth(&self) -> usize {
@@ -50,6 +58,11 @@ impl Spill {
 
     pub fn pieces(&self) -> usize {
         self.pieces.len()
+    }
+
+    /// Whether the caller is the first to ask, and so the one to read the pieces.
+    pub fn claim(&self) -> bool {
+        !self.is_claimed.swap(true, Ordering::Relaxed)
     }
 
     pub fn is_empty(&self) -> bool {

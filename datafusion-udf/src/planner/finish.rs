@@ -13,15 +13,16 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, SymmetricHashJoinExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::planned::SealedExec;
+use super::seal::{Reseal, SealedExec};
 use crate::exec::{LookupJoinExec, WindowAggregateExec, WindowAssignExec};
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-pub(crate) fn with_finishing_rule(rules: &[Rule]) -> Vec<Rule> {
+pub(crate) fn with_physical_rules(rules: &[Rule]) -> Vec<Rule> {
     let mut rules = rules.to_vec();
     let check = rules.iter().position(|rule| rule.name() == SanityCheckPlan::new().name());
     rules.insert(check.unwrap_or(rules.len()), Arc::new(Finish));
+    rules.insert(0, Arc::new(Reseal));
     rules
 }
 

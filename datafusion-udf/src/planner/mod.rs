@@ -9,6 +9,7 @@ mod finish;
 mod order;
 mod per_window;
 mod planned;
+mod seal;
 mod windows;
 
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use crate::logical::{WindowNode, fuse};
 use crate::options::Options;
-pub(crate) use finish::with_finishing_rule;
+pub(crate) use finish::with_physical_rules;
 use order::Order;
 
 #[derive(Debug)]

@@ -1,23 +1,18 @@
 //! Stands a finished physical plan in for part of a logical one.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::common::{DFSchemaRef, Statistics, TableReference, internal_datafusion_err};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchemaRef, TableReference, internal_datafusion_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScanBuilder, TableType};
-use datafusion::physical_plan::execution_plan::SchedulingType;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties, StatisticsArgs,
-    StatisticsContext,
-};
+use datafusion::physical_plan::ExecutionPlan;
 
+use super::seal::seal;
 use crate::exec::WindowAggregateExec;
 
 #[derive(Clone, Debug)]
@@ -103,73 +98,6 @@ impl TableProvider for Planned {
             .operator
             .get()
             .ok_or_else(|| internal_datafusion_err!("windows were not planned"))?;
-        let inner = Arc::clone(&operator.exec);
-        let properties = PlanProperties::clone(inner.properties())
-            .with_scheduling_type(SchedulingType::Cooperative);
-        let statistics =
-            StatisticsContext::new().compute(inner.as_ref(), &StatisticsArgs::new())?;
-        Ok(Arc::new(SealedExec { inner, properties: Arc::new(properties), statistics }))
-    }
-}
-
-/// Shows a finished plan as a leaf, so that the optimizer of the query around it cannot reorder its
-/// input. The finishing rule takes the seal off.
-#[derive(Debug)]
-pub(super) struct SealedExec {
-    pub inner: Arc<dyn ExecutionPlan>,
-    properties: Arc<PlanProperties>,
-    statistics: Arc<Statistics>,
-}
-
-impl DisplayAs for SealedExec {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inner.fmt_as(format, f)
-    }
-}
-
-impl ExecutionPlan for SealedExec {
-    fn name(&self) -> &str {
-        "SealedExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        Vec::new()
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        _: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self)
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        self.inner.execute(partition, context)
-    }
-
-    fn statistics_from_inputs(
-        &self,
-        _: &[Arc<Statistics>],
-        args: &StatisticsArgs,
-    ) -> Result<Arc<Statistics>> {
-        match args.partition() {
-            None => Ok(Arc::clone(&self.statistics)),
-            Some(_) => StatisticsContext::new().compute(self.inner.as_ref(), args),
-        }
+        seal(Arc::clone(&operator.exec))
     }
 }

@@ -4,22 +4,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
-use datafusion::catalog::Session;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{FairSpillPool, GreedyMemoryPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::physical_plan::execution_plan::EvaluationType;
 use datafusion::physical_plan::{
-    ExecutionPlan, StatisticsArgs, StatisticsContext, collect, execute_stream,
+    ExecutionPlan, ExecutionPlanProperties, PhysicalExpr, StatisticsArgs, StatisticsContext,
+    collect, common, execute_stream, execute_stream_partitioned,
 };
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{FutureExt, StreamExt};
 
+use crate::live::feeds;
 use crate::support::{batches, error, explain, lines, physical_plan, rows, session, sorted};
 
 fn numbers(rows: u64) -> String {
@@ -42,6 +47,11 @@ fn metric(plan: &Arc<dyn ExecutionPlan>, name: &str) -> usize {
         .map(|metric| metric.value().as_usize())
         .sum();
     own + plan.children().into_iter().map(|child| metric(child, name)).sum::<usize>()
+}
+
+/// The topmost operator with this name.
+fn operator(plan: &Arc<dyn ExecutionPlan>, name: &str) -> Arc<dyn ExecutionPlan> {
+    if plan.name() == name { Arc::clone(plan) } else { operator(plan.children()[0], name) }
 }
 
 async fn run(ctx: &SessionContext, sql: &str) -> (Vec<String>, Arc<dyn ExecutionPlan>) {
@@ -151,6 +161,65 @@ async fn dropping_the_result_stops_the_work() {
 }
 
 #[tokio::test]
+async fn one_partition_of_the_result_leaves_nothing_in_the_plan() {
+    let ctx = with_runtime(RuntimeEnvBuilder::new(), 4);
+    let sql = format!("SELECT * FROM tumble({}, ts, 1, metrics => 'sum(v)')", numbers(20_000));
+    let plan = physical_plan(&ctx, &sql).await;
+    assert_eq!(plan.output_partitioning().partition_count(), 4);
+    let mut partition = plan.execute(2, ctx.task_ctx()).unwrap();
+    partition.next().await.unwrap().unwrap();
+    assert!(ctx.runtime_env().memory_pool.reserved() > 0);
+
+    drop(partition);
+    assert_eq!(ctx.runtime_env().memory_pool.reserved(), 0);
+}
+
+#[tokio::test]
+async fn partitions_can_be_read_one_after_another_in_any_order() {
+    let sql = format!("SELECT * FROM tumble({}, ts, 1, metrics => 'sum(v)')", numbers(50_000));
+    for (pool, spills) in [(1 << 30, false), (400_000, true)] {
+        let ctx = with_runtime(RuntimeEnvBuilder::new().with_memory_limit(pool, 1.0), 4);
+        let (plan, mut result) = (physical_plan(&ctx, &sql).await, Vec::new());
+        for partition in [3, 0, 2, 1] {
+            let batches = plan.execute(partition, ctx.task_ctx()).unwrap();
+            result.extend(common::collect(batches).await.unwrap());
+        }
+        assert_eq!((lines(&result).len(), metric(&plan, "spilled_bytes") > 0), (50_000, spills));
+    }
+}
+
+#[tokio::test]
+async fn the_operator_declares_its_tasks_and_has_its_metrics_from_the_start() {
+    let ctx = with_runtime(RuntimeEnvBuilder::new(), 4);
+    let sql = format!("SELECT * FROM tumble({}, ts, 10, metrics => 'sum(v)')", numbers(20_000));
+    let windows = operator(&physical_plan(&ctx, &sql).await, "WindowAggregateExec");
+    assert_eq!(windows.properties().evaluation_type, EvaluationType::Eager);
+
+    let partitions = execute_stream_partitioned(Arc::clone(&windows), ctx.task_ctx()).unwrap();
+    let at_the_start = windows.metrics().unwrap().iter().count();
+    for batches in partitions {
+        common::collect(batches).await.unwrap();
+    }
+    assert_eq!(windows.metrics().unwrap().iter().count(), at_the_start);
+    assert_eq!(metric(&windows, "input_rows"), 20_000);
+}
+
+#[tokio::test]
+async fn a_join_to_a_table_shows_its_expressions() {
+    let ctx = session(1);
+    let [_feed] = feeds(&ctx, "t", DataType::Int64);
+    let sql = "SELECT v FROM t JOIN (VALUES ('a'), ('b')) names(name) ON name = k";
+    let (join, mut seen) =
+        (operator(&physical_plan(&ctx, sql).await, "LookupJoinExec"), Vec::new());
+    let mut visit = |expr: &Arc<dyn PhysicalExpr>| {
+        seen.push(expr.to_string());
+        Ok(TreeNodeRecursion::Continue)
+    };
+    join.apply_expressions(&mut visit).unwrap();
+    assert_eq!(seen[..2], ["name@0", "k@0"]);
+}
+
+#[tokio::test]
 async fn a_filter_on_the_bounds_or_keys_prunes_the_scan() {
     let (ctx, folder) = (session(1), tempfile::tempdir().unwrap());
     let file = folder.path().join("t.parquet").display().to_string();
@@ -204,6 +273,49 @@ async fn a_plan_can_run_twice() {
     batches(&ctx, &format!("CREATE TABLE t AS {}", numbers(1000))).await;
     let (first, plan) = run(&ctx, "SELECT * FROM tumble(t, ts, 100, metrics => 'sum(v)')").await;
     assert_eq!(sorted(lines(&collect(plan, ctx.task_ctx()).await.unwrap())), first);
+}
+
+#[tokio::test]
+async fn windows_start_afresh_in_each_round_of_a_recursive_query() {
+    let sql = "WITH RECURSIVE r(t, n) AS (SELECT 1 AS t, 0 AS n UNION ALL
+                 SELECT window_end, m + 1 FROM tumble(r, t, 10, metrics => 'max(n) AS m') WHERE m < 3)
+               SELECT * FROM r";
+    assert_eq!(rows(&session(4), sql).await, ["1 0", "10 1", "20 2", "30 3"]);
+}
+
+/// A table whose scan is a finished plan.
+#[derive(Debug)]
+struct PlannedTable(Arc<dyn ExecutionPlan>);
+
+#[async_trait]
+impl TableProvider for PlannedTable {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::clone(&self.0))
+    }
+}
+
+#[tokio::test]
+async fn a_plan_that_is_optimized_again_keeps_its_input_order() {
+    let ctx = session(4);
+    let input =
+        "(SELECT value / 500 AS ts, value AS v FROM range(1000) ORDER BY value * 7 % 1000 DESC)";
+    let sql = format!("SELECT a FROM tumble({input}, ts, 1, metrics => 'first(v) AS a')");
+    ctx.register_table("planned", Arc::new(PlannedTable(physical_plan(&ctx, &sql).await))).unwrap();
+    assert_eq!(rows(&ctx, "SELECT * FROM planned").await, ["428", "857"]);
 }
 
 #[derive(Debug, Default)]

@@ -9,7 +9,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{Distribution, EquivalenceProperties};
 use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::expressions::Column;
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, SpillMetrics};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
     InputDistributionRequirements, Partitioning, PhysicalExpr, PlanProperties,
@@ -18,8 +18,8 @@ use futures::{StreamExt, TryFutureExt};
 use serde::{Deserialize, Serialize};
 
 use super::stages::{self, Numbering};
-use crate::exec::batch::Job;
-use crate::exec::{Kernel, children, common_methods, explain, output};
+use crate::exec::job::Job;
+use crate::exec::{Kernel, children, common_methods, explain, no_expressions, output};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Stage {
@@ -97,6 +97,7 @@ impl DisplayAs for ClusterAggregateExec {
 
 impl ExecutionPlan for ClusterAggregateExec {
     common_methods!("WindowAggregateExec");
+    no_expressions!();
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         vec![&self.input]
@@ -123,16 +124,9 @@ impl ExecutionPlan for ClusterAggregateExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let (job, metrics) =
+            Job::new(&self.input, &self.kernel, &context, &self.metrics, partition);
         let input = self.input.execute(partition, Arc::clone(&context))?;
-        let job = Job {
-            input: Arc::clone(&self.input),
-            kernel: Arc::clone(&self.kernel),
-            context: Arc::clone(&context),
-            metrics: self.metrics.clone(),
-            compute: metrics.elapsed_compute().clone(),
-            spilled: SpillMetrics::new(&self.metrics, partition),
-        };
         let batches = match self.stage {
             Stage::Partial { pieces, is_numbered } => {
                 stages::states(job, input, Numbering::new(is_numbered), pieces)

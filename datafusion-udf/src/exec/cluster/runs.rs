@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, Int64Array, RecordBatch, UInt32Array};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
+use datafusion::arrow::array::{AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, UInt32Type};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;
@@ -15,10 +15,10 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties, displayable,
 };
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::exec::batch::POSITIONS_PER_PARTITION;
-use crate::exec::{children, common_methods, conform, explain, output};
+use crate::exec::{children, common_methods, explain, no_expressions, numbered, output};
 
 /// Runs the partitions of a plan that its input names.
 ///
@@ -81,25 +81,6 @@ fn keep_files_in_their_partitions(
     Ok(kept.map_or_else(|| Transformed::no(plan), Transformed::yes))
 }
 
-/// The rows of one run, followed by their positions if `schema` has a column for those.
-fn numbered(
-    rows: SendableRecordBatchStream,
-    run: u32,
-    schema: SchemaRef,
-) -> impl Stream<Item = Result<RecordBatch>> {
-    let mut next = i64::from(run) * POSITIONS_PER_PARTITION;
-    rows.map(move |batch| {
-        let batch = batch?;
-        let mut columns = batch.columns().to_vec();
-        if columns.len() < schema.fields().len() {
-            let first = next;
-            next += batch.num_rows() as i64;
-            columns.push(Arc::new(Int64Array::from_iter_values(first..next)));
-        }
-        conform(&columns, batch.num_rows(), &schema)
-    })
-}
-
 impl DisplayAs for RunsExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plan = displayable(self.plan.as_ref()).indent(false).to_string();
@@ -115,6 +96,7 @@ impl DisplayAs for RunsExec {
 
 impl ExecutionPlan for RunsExec {
     common_methods!("RunsExec");
+    no_expressions!();
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         vec![&self.tickets]
@@ -142,7 +124,8 @@ impl ExecutionPlan for RunsExec {
         let (plan, schema, task) = (Arc::clone(&self.plan), self.schema(), Arc::clone(&context));
         let read = move |run: Result<u32>| -> Result<_> {
             let run = run?;
-            Ok(numbered(plan.execute(run as usize, Arc::clone(&task))?, run, Arc::clone(&schema)))
+            let rows = plan.execute(run as usize, Arc::clone(&task))?;
+            Ok(numbered(rows, i64::from(run) * POSITIONS_PER_PARTITION, Arc::clone(&schema)))
         };
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         Ok(output(runs.map(read).try_flatten(), self.schema(), &context, metrics))

@@ -11,7 +11,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use transom::{Aggregator, Position};
 
 use crate::error::KernelResult;
-use crate::exec::batch::{Aggregated, Batches, Job, Part};
+use crate::exec::batch::{Aggregated, Batches, Part};
+use crate::exec::job::Job;
 use crate::exec::spill::Spill;
 
 /// The columns of shuffled state.
@@ -117,5 +118,5 @@ pub(super) async fn windows(
             part.settle(spill.as_deref())?;
         }
     }
-    Ok(Aggregated::of(vec![part], spill, &job, 1).await?.read(job, 0, 1))
+    Ok(Aggregated::of(vec![part], spill, &job, 1).await?.read(job, 1))
 }
