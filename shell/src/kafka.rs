@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use datafusion::common::plan_err;
 use datafusion::error::{DataFusionError, Result};
@@ -10,12 +10,15 @@ use parking_lot::Mutex;
 use rdkafka::client::Client;
 use rdkafka::config::FromClientConfigAndContext;
 use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Statistics};
 
 use crate::options::{Options, quoted};
 use crate::secrets;
+
+/// librdkafka's own pause before it asks for metadata again.
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 
 /// A topic, and how to reach it.
 pub(crate) struct Topic {
@@ -70,21 +73,38 @@ impl Topic {
 
     /// The topic's partitions. It blocks. `serve` makes the client give its reports.
     pub fn partitions(&self, client: &Client<Reports>, serve: impl FnOnce()) -> Result<Vec<i32>> {
-        let metadata = client.fetch_metadata(Some(&self.name), self.timeout).map_err(|error| {
-            serve();
-            let cause = client.context().last_error().unwrap_or_else(|| error.to_string());
-            self.error(format!("no answer from {} in {:?}: {cause}", self.brokers, self.timeout))
-        })?;
-        let Some(topic) = metadata.topics().first() else {
-            return Err(self.error("it does not exist"));
-        };
-        if let Some(code) = topic.error() {
-            let code = rdkafka::error::RDKafkaErrorCode::from(code);
-            return Err(self.error(format!("{code}; check that it exists and that you may use it")));
+        let start = Instant::now();
+        loop {
+            let metadata = match client.fetch_metadata(Some(&self.name), self.timeout) {
+                Ok(metadata) => metadata,
+                Err(error) => {
+                    serve();
+                    let cause = client.context().last_error().unwrap_or_else(|| error.to_string());
+                    let (brokers, timeout) = (&self.brokers, self.timeout);
+                    return Err(
+                        self.error(format!("no answer from {brokers} in {timeout:?}: {cause}"))
+                    );
+                }
+            };
+            let topic = metadata.topics().first().ok_or_else(|| self.error("it does not exist"))?;
+            match topic.error().map(RDKafkaErrorCode::from) {
+                None => {
+                    let mut partitions: Vec<_> =
+                        topic.partitions().iter().map(|it| it.id()).collect();
+                    partitions.sort_unstable();
+                    return Ok(partitions);
+                }
+                // The topic is being created.
+                Some(RDKafkaErrorCode::LeaderNotAvailable) if start.elapsed() < self.timeout => {
+                    std::thread::sleep(ASK_AGAIN_AFTER)
+                }
+                Some(code) => {
+                    return Err(
+                        self.error(format!("{code}; check that it exists and that you may use it"))
+                    );
+                }
+            }
         }
-        let mut partitions: Vec<_> = topic.partitions().iter().map(|it| it.id()).collect();
-        partitions.sort_unstable();
-        Ok(partitions)
     }
 
     /// Why a client can reach no broker, if it cannot.
@@ -143,7 +163,7 @@ impl Reports {
 
 impl ClientContext for Reports {
     fn error(&self, error: KafkaError, reason: &str) {
-        use rdkafka::error::RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
+        use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
         // Neither gives a cause.
         if !matches!(error.rdkafka_error_code(), Some(AllBrokersDown | PartitionEOF)) {
             self.0.lock().last_error = Some(reason.to_owned());

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::error::Result;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
 
 use super::{Sink, Trouble};
@@ -41,9 +41,36 @@ impl KafkaSink {
         .await
     }
 
+    /// Queues `message`, and waits for room if need be.
+    fn send(&self, mut message: BaseRecord<'_, str, [u8]>) -> Result<()> {
+        use RDKafkaErrorCode::{MessageSizeTooLarge, QueueFull};
+        let mut was_empty = false;
+        while let Err((error, returned)) = self.producer.send(message) {
+            self.check_deliveries()?;
+            let too_large = |limit| {
+                let bytes = returned.payload.map_or(0, <[u8]>::len);
+                self.topic
+                    .error(format!("a row of {bytes} bytes is too large; raise 'kafka.{limit}'"))
+            };
+            match error.rdkafka_error_code() {
+                Some(QueueFull) if was_empty => {
+                    return Err(too_large("queue.buffering.max.kbytes"));
+                }
+                Some(QueueFull) => std::thread::sleep(RETRY_EVERY),
+                Some(MessageSizeTooLarge) => return Err(too_large("message.max.bytes")),
+                _ => return Err(self.topic.error(error)),
+            }
+            (message, was_empty) = (returned, self.producer.in_flight_count() == 0);
+        }
+        Ok(())
+    }
+
     fn check_deliveries(&self) -> Result<()> {
-        let Some(error) = self.producer.context().lost_message() else { return Ok(()) };
-        Err(self.topic.error(format!("a message could not be delivered: {error}")))
+        // After a fatal error, messages report only that they were purged.
+        let fatal = self.producer.client().fatal_error().map(|(_, cause)| cause);
+        let lost = || self.producer.context().lost_message().map(|error| error.to_string());
+        let Some(cause) = fatal.or_else(lost) else { return Ok(()) };
+        Err(self.topic.error(format!("a message could not be delivered: {cause}")))
     }
 }
 
@@ -54,18 +81,10 @@ impl Sink for KafkaSink {
         while let Some((_, record)) = records.next_record(true) {
             let keys = self.key.map(|column| rows.column(column)).filter(|keys| keys.is_valid(row));
             let key = keys.map(|keys| array_value_to_string(keys, row)).transpose()?;
-            let mut message = BaseRecord {
+            self.send(BaseRecord {
                 key: key.as_deref(),
                 ..BaseRecord::to(&self.topic.name).payload(record)
-            };
-            while let Err((error, returned)) = self.producer.send(message) {
-                if error != KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) {
-                    return Err(self.topic.error(error));
-                }
-                self.check_deliveries()?;
-                std::thread::sleep(RETRY_EVERY);
-                message = returned;
-            }
+            })?;
             row += 1;
         }
         self.check_deliveries()

@@ -10,14 +10,19 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering};
 use datafusion::physical_plan::coop::make_cooperative;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::execution_plan::{
+    Boundedness, EmissionType, EvaluationType, SchedulingType,
+};
 use datafusion::physical_plan::expressions::Column;
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
 };
-use futures::{TryFutureExt, stream};
+use futures::{TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use transom_datafusion::Checkpointer;
@@ -35,6 +40,7 @@ pub(crate) struct SourceExec {
     lanes: Arc<OnceCell<Mutex<Vec<Option<Lane>>>>>,
     positions: Arc<Mutex<Positions>>,
     properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
 }
 
 impl SourceExec {
@@ -59,7 +65,12 @@ impl SourceExec {
             drops_bad_records,
             lanes: Arc::default(),
             positions: Arc::default(),
-            properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
+            properties: Arc::new(
+                properties
+                    .with_scheduling_type(SchedulingType::Cooperative)
+                    .with_evaluation_type(EvaluationType::Eager),
+            ),
+            metrics: ExecutionPlanMetricsSet::new(),
         });
         let Some(projection) = projection else { return Ok(source) };
         let column = |&index: &usize| {
@@ -144,6 +155,10 @@ impl ExecutionPlan for SourceExec {
         &self.properties
     }
 
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         Vec::new()
     }
@@ -180,6 +195,8 @@ impl ExecutionPlan for SourceExec {
         };
         let next = |mut lane: Lane| async { Ok(lane.next_rows().await?.map(|rows| (rows, lane))) };
         let rows = lane.map_ok(move |lane| stream::try_unfold(lane, next)).try_flatten_stream();
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let rows = rows.map_ok(move |batch| batch.record_output(&metrics));
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows))))
     }
 }

@@ -9,6 +9,8 @@ use datafusion::error::Result;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::sync::{Notify, mpsc};
 use transom_datafusion::transom::Moment;
@@ -18,13 +20,18 @@ use super::{Decoding, Feed, Piece, Positions, Scan, spawn};
 use crate::kafka::{Reports, Topic, blocking};
 use crate::options::Options;
 
-/// librdkafka's own would hold 64 MB for each partition, and sleep for a second when that is full.
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 8] = [
     ("group.id", "transom"),
+    // These hold for each partition. A queued message costs some 300 bytes beyond the size that
+    // counts here, and a whole fetch is queued at once, however far it decompresses.
+    ("queued.min.messages", "4000"),
     ("queued.max.messages.kbytes", "4096"),
-    ("queued.min.messages", "10000"),
+    ("max.partition.fetch.bytes", "262144"),
+    // A partition whose queue was full waits out both: the next fetch asks only for the others, and
+    // the broker holds that while they are idle.
     ("fetch.queue.backoff.ms", "2"),
-    ("fetch.wait.max.ms", "100"),
+    ("fetch.wait.max.ms", "10"),
+    ("check.crcs", "true"),
     // Messages that retention has removed are not skipped unasked.
     ("auto.offset.reset", "error"),
 ];
@@ -143,7 +150,7 @@ impl KafkaScan {
             let times = self.list(|_| time)?;
             let found = self.consumer.offsets_for_times(times, self.source.topic.timeout);
             let found = found.map_err(|error| self.source.topic.error(error))?;
-            let position = |entry: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| {
+            let position = |entry: &TopicPartitionListElem<'_>| {
                 entry.error().map_err(|error| self.source.topic.error(error))?;
                 let offset = entry.offset().to_raw().and_then(|offset| offset.try_into().ok());
                 Ok(offset.map(|offset| (entry.partition(), offset)))
@@ -205,21 +212,23 @@ impl KafkaScan {
         }
     }
 
+    /// `queue` comes before `scan`, to be dropped first even if this never starts: librdkafka cannot
+    /// close a client whose queues are alive.
     async fn read(
-        self,
-        partition: i32,
         queue: PartitionQueue<Reports>,
+        scan: Self,
+        partition: i32,
         sender: mpsc::Sender<Piece>,
     ) -> Result<()> {
         // This goes on while the partition waits for a slow query, which is when the lag matters.
         let serve = async {
             loop {
                 tokio::time::sleep(REPORTS_EVERY).await;
-                self.serve()?;
+                scan.serve()?;
             }
         };
         tokio::select! {
-            outcome = self.read_messages(partition, queue, sender) => outcome,
+            outcome = scan.read_messages(partition, queue, sender) => outcome,
             failure = serve => failure,
         }
     }
@@ -230,18 +239,21 @@ impl KafkaScan {
         mut queue: PartitionQueue<Reports>,
         sender: mpsc::Sender<Piece>,
     ) -> Result<()> {
+        use RDKafkaErrorCode::{AutoOffsetReset, NetworkException, RequestTimedOut};
         let has_messages = Arc::new(Notify::new());
         let signal = Arc::clone(&has_messages);
         queue.set_nonempty_callback(move || signal.notify_one());
         let mut batcher =
             Batcher::new(&self.source.decoding, format!("partition {partition}, offset"), sender);
         let error = loop {
-            let push = |it: rdkafka::message::BorrowedMessage<'_>| {
+            let push = |it: BorrowedMessage<'_>| {
                 batcher.push(it.offset().unsigned_abs(), it.payload().unwrap_or_default())
             };
             match queue.poll(Duration::ZERO).map(|message| message.map(push)) {
                 Some(Ok(false)) => {}
                 Some(Ok(true)) => batcher.flush().await?,
+                // The client fetches again by itself.
+                Some(Err(KafkaError::MessageConsumption(RequestTimedOut | NetworkException))) => {}
                 Some(Err(error)) => break error,
                 None => drop(batcher.wait_for(has_messages.notified()).await?),
             }
@@ -250,7 +262,7 @@ impl KafkaScan {
         batcher.flush().await?;
         let way_out = match error {
             KafkaError::PartitionEOF(_) => return Ok(()),
-            KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset) => {
+            KafkaError::MessageConsumption(AutoOffsetReset) => {
                 ". To go on without the missing messages, set 'kafka.auto.offset.reset' 'earliest'"
             }
             _ => "",
@@ -280,7 +292,7 @@ impl Scan for KafkaScan {
             let queue = self.consumer.split_partition_queue(&topic.name, partition);
             let queue =
                 queue.ok_or_else(|| topic.error(format!("it has no partition {partition}")))?;
-            let pieces = spawn(|sender| self.clone().read(partition, queue, sender));
+            let pieces = spawn(|sender| Self::read(queue, self.clone(), partition, sender));
             Ok(Feed { pieces, start: from.get(&partition).copied() })
         };
         let feeds = self.partitions.iter().map(feed).collect::<Result<_>>()?;

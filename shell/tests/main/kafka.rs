@@ -1,3 +1,8 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::physical_plan::collect;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
 use crate::support::Rig;
@@ -144,6 +149,85 @@ async fn late_rows_go_to_a_topic_and_a_failed_delivery_fails_the_job() {
     rig.cluster.request_errors(RDKafkaApiKey::Produce, &[refusal]);
     let error = rig.error("INSERT INTO sums VALUES (1, 1)").await;
     assert!(error.contains("could not be delivered") && error.contains("authorization"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_row_that_cannot_be_written_names_the_cause() {
+    let rig = Rig::new();
+    let brokers = rig.cluster.bootstrap_servers();
+    let insert = |options: &str| {
+        format!(
+            "CREATE OR REPLACE UNBOUNDED EXTERNAL TABLE texts (t VARCHAR) STORED AS CSV
+             LOCATION 'kafka://{brokers}/sums' OPTIONS ({options}); INSERT INTO texts VALUES (repeat('x', 3000))"
+        )
+    };
+    for (limit, size) in
+        [("'kafka.message.max.bytes'", 2000), ("'kafka.queue.buffering.max.kbytes'", 2)]
+    {
+        let error = rig.error(&insert(&format!("{limit} {size}"))).await;
+        assert!(error.contains(&format!("3000 bytes is too large; raise {limit}")), "{error}");
+    }
+
+    let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED;
+    rig.cluster.request_errors(RDKafkaApiKey::InitProducerId, &[refusal]);
+    let error = rig.error(&insert("key t")).await;
+    assert!(error.contains("Cluster authorization failed"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_compression_is_written_and_read() {
+    for codec in ["gzip", "snappy", "lz4", "zstd"] {
+        let rig = Rig::new();
+        rig.declare("sums", "JSON", &format!("'end' latest, 'kafka.compression.type' {codec}"))
+            .await;
+        // The mock keeps 5 MB of a partition, so only compressed are all of these still there.
+        let insert = "INSERT INTO sums SELECT 1000000000000000000, 1000000000000000000 + value FROM range(150000)";
+        let read = "SELECT window_start, count(*), sum(v % 1000000) FROM tumble(sums, t, 10, watermark => 0) GROUP BY 1";
+        let expected = "1000000000000000000,150000,11249925000";
+        assert_eq!(rig.rows(&format!("{insert}; {read}")).await, [expected], "{codec}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_message_is_an_error() {
+    let rig = Rig::new();
+    rig.send_with_wrong_checksum(*b"1,7");
+    rig.declare("ticks", "CSV", "'end' latest").await;
+    let error = rig.error("SELECT * FROM ticks").await;
+    assert!(error.contains("partition 0") && error.contains("CRC"), "{error}");
+    rig.declare("ticks", "CSV", "'end' latest, 'kafka.check.crcs' 'false'").await;
+    assert_eq!(rig.rows("SELECT * FROM ticks").await, ["1,7"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_waits_out_a_new_topic_and_failed_fetches() {
+    use RDKafkaRespErr::*;
+    let rig = Rig::new();
+    rig.send(0, &["1,1"]);
+    rig.declare("ticks", "CSV", "'end' latest").await;
+    let failures = [RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT, RD_KAFKA_RESP_ERR_NETWORK_EXCEPTION];
+    rig.cluster.request_errors(RDKafkaApiKey::Fetch, &failures);
+    rig.cluster.topic_error("ticks", RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE).unwrap();
+    let elect = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        rig.cluster.topic_error("ticks", RD_KAFKA_RESP_ERR_NO_ERROR).unwrap();
+    };
+    assert_eq!(tokio::join!(rig.rows("SELECT * FROM ticks"), elect).0, ["1,1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_source_counts_its_rows_in_the_metrics() {
+    let rig = Rig::new();
+    rig.send(0, &["1,1", "2,2", "3,3"]);
+    rig.declare("ticks", "CSV", "'end' latest").await;
+    let query = rig.session.sql("SELECT * FROM ticks").await.unwrap();
+    let (context, plan) = (query.task_ctx(), query.create_physical_plan().await.unwrap());
+    collect(Arc::clone(&plan), Arc::new(context)).await.unwrap();
+    let analyzed = DisplayableExecutionPlan::with_metrics(plan.as_ref()).indent(false).to_string();
+    assert!(
+        analyzed.contains("SourceExec: stream=ticks, partitions=2, metrics=[output_rows=3,"),
+        "{analyzed}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

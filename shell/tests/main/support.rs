@@ -1,3 +1,5 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::csv::WriterBuilder;
@@ -38,6 +40,40 @@ impl Rig {
                 .unwrap();
         }
         producer.flush(PATIENCE).unwrap();
+    }
+
+    /// Adds a message to partition 0 of `ticks`. No client gets a checksum wrong, so this is a
+    /// Produce request (version 3) by hand.
+    pub fn send_with_wrong_checksum(&self, message: [u8; 3]) {
+        let sized = |parts: &[&[u8]]| {
+            let bytes = parts.concat();
+            [&(bytes.len() as u32).to_be_bytes()[..], &bytes].concat()
+        };
+        let (zero, one, null) = (&[0; 4], &1_u32.to_be_bytes(), &[0xff; 2]);
+        let (format, checksum, flags_and_times, no_producer) = (&[2], zero, &[0; 22], &[0xff; 14]);
+        let record = [&[18, 0, 0, 0, 1, 6][..], &message, &[0]].concat();
+        let batch = sized(&[zero, format, checksum, flags_and_times, no_producer, one, &record]);
+        let records = sized(&[&[0; 8], &batch]);
+        let (produce, acks, timeout) = (&[0, 0, 0, 3], &[0, 1], &10_000_u32.to_be_bytes());
+        let request = sized(&[
+            produce,
+            zero,
+            null,
+            null,
+            acks,
+            timeout,
+            one,
+            b"\0\x05ticks",
+            one,
+            zero,
+            &records,
+        ]);
+
+        self.cluster.partition_leader("ticks", 0, Some(1)).unwrap();
+        let brokers = self.cluster.bootstrap_servers();
+        let mut leader = TcpStream::connect(brokers.split(',').next().unwrap()).unwrap();
+        leader.write_all(&request).unwrap();
+        leader.read_exact(&mut [0; 4]).unwrap();
     }
 
     /// Declares the topic `name` as a stream of `t` and `v`.
