@@ -6,7 +6,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-
 import duckdb
 import pytest
 from duck import EXTENSION, create_stream, one, trades
