@@ -1,9 +1,9 @@
-//! Records a second through the `transom` command, from a socket and from Kafka to bars in Parquet.
+//! The speed and memory of the `transom` command, from a socket and from Kafka to bars in Parquet.
 //!
 //! The sender and the broker, which is librdkafka's mock, run in this process and take a core.
 
-use std::io::Write;
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -13,7 +13,8 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion::arrow::{csv, json};
 use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use tempfile::TempDir;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -22,6 +23,8 @@ const KEYS: usize = 1000;
 /// The mock keeps only 5 MB of each partition, compressed.
 const PARTITIONS: usize = 16;
 const RUNS: usize = 3;
+/// Memory is followed over this many times `RECORDS`.
+const ROUNDS: usize = 12;
 
 const COLUMNS: &str = "ts TIMESTAMP, sym VARCHAR, price DOUBLE, volume BIGINT";
 /// Decodes every record, and keeps none.
@@ -32,48 +35,67 @@ const BARS: &str = "
     CREATE JOB bars OPTIONS (checkpoint 'state', commit_interval '1 second') AS INSERT INTO bars
     SELECT * FROM tumble(ticks, ts, '1 minute', by => 'sym', watermark => '1 second', metrics =>
         'first(price) AS open, max(price) AS high, min(price) AS low, last(price) AS close,
-         sum(volume) AS total, vwap(price, volume) AS vwap');
-    WAIT JOB bars;
-    SELECT rows_in FROM jobs()";
+         sum(volume) AS total, vwap(price, volume) AS vwap');";
 
+/// An argument chooses one part: CSV, JSON or memory.
 fn main() -> Result<()> {
-    println!(
-        "| M records/s | Arrow's reader | source, decoding | to bars | share | resident MB by quarter |"
-    );
-    println!("|---|---|---|---|---|---|");
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    for format in ["CSV", "JSON"].into_iter().filter(|format| format.contains(&only)) {
-        let lines = Arc::new(lines(format)?);
-        let arrow = (0..RUNS).map(|_| arrow_speed(format, &lines)).collect::<Result<Vec<_>>>()?;
-        let arrow = arrow.into_iter().fold(0.0, f64::max);
-        let cluster = MockCluster::new(1)?;
-        cluster.create_topic("ticks", PARTITIONS as i32, 1)?;
-        produce(&cluster.bootstrap_servers(), &lines)?;
-        let topic =
-            format!("'kafka://{}/ticks' OPTIONS ('end' latest)", cluster.bootstrap_servers());
-
-        for (source, location) in [("socket", serve(Arc::clone(&lines))?), ("Kafka", topic)] {
-            let table = format!(
-                "CREATE UNBOUNDED EXTERNAL TABLE ticks ({COLUMNS}) STORED AS {format} LOCATION {location}"
-            );
-            let (decoding, bars) =
-                (fastest(&table, DECODE, "")?, fastest(&table, BARS, &RECORDS.to_string())?);
-            println!(
-                "| {format}, {source} | {arrow:.2} | {:.2} | {:.2} | {:.0}% | {} |",
-                decoding.speed,
-                bars.speed,
-                100.0 * bars.speed / decoding.speed,
-                bars.memory
-            );
-        }
+    let formats: Vec<_> = ["CSV", "JSON"].into_iter().filter(|it| it.contains(&only)).collect();
+    if !formats.is_empty() {
+        println!("| M records/s | Arrow's reader | source, decoding | to bars | share |");
+        println!("|---|---|---|---|---|");
+        formats.into_iter().try_for_each(speeds)?;
+    }
+    if "memory".contains(&only) {
+        println!("\n| CSV | peak resident MB after each {RECORDS} records |\n|---|---|");
+        memory()?;
     }
     Ok(())
 }
 
-/// A tick every millisecond.
-fn lines(format: &str) -> Result<Vec<u8>> {
+fn speeds(format: &str) -> Result<()> {
+    let lines = Arc::new(lines(format, 0)?);
+    let arrow = best(|| arrow_speed(format, &lines))?;
+    let (cluster, topic) = topic()?;
+    produce(&cluster.bootstrap_servers(), &lines)?;
+    let topic = format!("{topic} OPTIONS ('end' latest)");
+    for (source, location) in [("socket", serve(Arc::clone(&lines))?), ("Kafka", topic)] {
+        let table = ticks(format, &location);
+        let decoding = best(|| speed(&format!("{table} {DECODE}"), ""))?;
+        let job = format!("{table} {BARS} WAIT JOB bars; SELECT rows_in FROM jobs()");
+        let bars = best(|| speed(&job, &RECORDS.to_string()))?;
+        let share = 100.0 * bars / decoding;
+        println!("| {format}, {source} | {arrow:.2} | {decoding:.2} | {bars:.2} | {share:.0}% |");
+    }
+    Ok(())
+}
+
+fn memory() -> Result<()> {
+    let (listener, location) = listen()?;
+    let mut connection = None;
+    let send = |lines: &[u8]| match &mut connection {
+        Some(connection) => Ok(TcpStream::write_all(connection, lines)?),
+        none => Ok(none.insert(listener.accept()?.0).write_all(lines)?),
+    };
+    println!("| socket | {} |", peaks(&location, send)?);
+    let (cluster, topic) = topic()?;
+    println!(
+        "| Kafka | {} |",
+        peaks(&topic, |lines| produce(&cluster.bootstrap_servers(), lines))?
+    );
+    Ok(())
+}
+
+fn ticks(format: &str, location: &str) -> String {
+    format!(
+        "CREATE UNBOUNDED EXTERNAL TABLE ticks ({COLUMNS}) STORED AS {format} LOCATION {location};"
+    )
+}
+
+/// A tick every millisecond, from the one numbered `first`.
+fn lines(format: &str, first: usize) -> Result<Vec<u8>> {
     let (mut text, mut chance) = (Vec::new(), fastrand::Rng::with_seed(1));
-    for tick in 0..RECORDS {
+    for tick in first..first + RECORDS {
         let (hour, minute, second) = (9 + tick / 3_600_000, tick / 60_000 % 60, tick / 1000 % 60);
         let ts = format!("2025-01-06 {hour:02}:{minute:02}:{second:02}.{:03}", tick % 1000);
         let (key, price, volume) =
@@ -112,10 +134,24 @@ fn arrow_speed(format: &str, lines: &[u8]) -> Result<f64> {
     Ok(rows as f64 / start.elapsed().as_secs_f64() / 1e6)
 }
 
-/// Sends `lines` to each reader that connects to the location returned.
-fn serve(lines: Arc<Vec<u8>>) -> Result<String> {
+/// A server, and its LOCATION.
+fn listen() -> Result<(TcpListener, String)> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let location = format!("'tcp://{}'", listener.local_addr()?);
+    Ok((listener, location))
+}
+
+/// A broker, and the LOCATION of its empty topic.
+fn topic() -> Result<(MockCluster<'static, DefaultProducerContext>, String)> {
+    let cluster = MockCluster::new(1)?;
+    cluster.create_topic("ticks", PARTITIONS as i32, 1)?;
+    let location = format!("'kafka://{}/ticks'", cluster.bootstrap_servers());
+    Ok((cluster, location))
+}
+
+/// Sends `lines` to each reader that connects to the location returned.
+fn serve(lines: Arc<Vec<u8>>) -> Result<String> {
+    let (listener, location) = listen()?;
     std::thread::spawn(move || {
         listener.incoming().try_for_each(|reader| reader?.write_all(&lines))
     });
@@ -137,45 +173,59 @@ fn produce(brokers: &str, lines: &[u8]) -> Result<()> {
     Ok(producer.flush(Duration::from_secs(60))?)
 }
 
-struct Run {
-    /// Millions of records a second, from the start of the process to its end.
-    speed: f64,
-    memory: String,
+fn best(speed: impl Fn() -> Result<f64>) -> Result<f64> {
+    (0..RUNS).try_fold(0.0, |best, _| Ok(speed()?.max(best)))
 }
 
-/// The best of some runs, each of which must print `expected` last.
-fn fastest(table: &str, sql: &str, expected: &str) -> Result<Run> {
-    let runs =
-        (0..RUNS).map(|_| run(&format!("{table}; {sql}"), expected)).collect::<Result<Vec<_>>>()?;
-    Ok(runs.into_iter().max_by(|a, b| a.speed.total_cmp(&b.speed)).ok_or("there were no runs")?)
-}
-
-fn run(sql: &str, expected: &str) -> Result<Run> {
+/// The shell, to be run in `folder`.
+fn shell(folder: &TempDir) -> Result<Command> {
     let shell = std::env::var_os("TRANSOM_SHELL").unwrap_or(env!("CARGO_BIN_EXE_transom").into());
-    let (folder, mut command) =
-        (tempfile::tempdir()?, Command::new(Path::new(&shell).canonicalize()?));
-    command.args(["-q", "--format", "csv", "-c", sql]).current_dir(&folder).stdout(Stdio::piped());
-    let (start, mut shell, mut samples) = (Instant::now(), command.spawn()?, Vec::new());
-    while shell.try_wait()?.is_none() {
-        samples.extend(resident_megabytes(shell.id()));
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    let mut command = Command::new(Path::new(&shell).canonicalize()?);
+    command.args(["-q", "--format", "csv"]).current_dir(folder).stdout(Stdio::piped());
+    Ok(command)
+}
+
+/// Millions of records a second, from the start of the process to its end. It must print `expected` last.
+fn speed(sql: &str, expected: &str) -> Result<f64> {
+    let (folder, start) = (tempfile::tempdir()?, Instant::now());
+    let output = shell(&folder)?.args(["-c", sql]).spawn()?.wait_with_output()?;
     let speed = RECORDS as f64 / start.elapsed().as_secs_f64() / 1e6;
-    let output = shell.wait_with_output()?;
     let printed = String::from_utf8(output.stdout)?;
     if !output.status.success() || printed.lines().last().unwrap_or_default() != expected {
         return Err(
             format!("the shell printed {printed:?}, and ended with {}", output.status).into()
         );
     }
-    let quarters =
-        samples.chunks(samples.len().div_ceil(4).max(1)).filter_map(|it| it.iter().max());
-    Ok(Run { speed, memory: quarters.map(u64::to_string).collect::<Vec<_>>().join(", ") })
+    Ok(speed)
+}
+
+/// The memory of one job, once it has read each round of records that `send` is given.
+fn peaks(location: &str, mut send: impl FnMut(&[u8]) -> Result<()>) -> Result<String> {
+    let folder = tempfile::tempdir()?;
+    let mut shell = shell(&folder)?.stdin(Stdio::piped()).spawn()?;
+    let (mut sql, printed) = shell.stdin.take().zip(shell.stdout.take()).ok_or("no pipes")?;
+    let (mut printed, mut peaks) = (BufReader::new(printed).lines(), Vec::new());
+    writeln!(sql, "{} {BARS}", ticks("CSV", location))?;
+    for round in 0..ROUNDS {
+        send(&lines("CSV", round * RECORDS)?)?;
+        let mut rows_in = 0;
+        while rows_in < (round + 1) * RECORDS {
+            std::thread::sleep(Duration::from_millis(100));
+            writeln!(sql, "SELECT rows_in, error FROM jobs();")?;
+            let row = printed.nth(1).ok_or("the shell has ended")??;
+            rows_in = row.strip_suffix(',').ok_or_else(|| row.clone())?.parse()?;
+        }
+        peaks.push(peak_megabytes(shell.id()).map_or("unknown".to_owned(), |it| it.to_string()));
+    }
+    writeln!(sql, "STOP JOB bars;")?;
+    drop(sql);
+    shell.wait()?;
+    Ok(peaks.join(", "))
 }
 
 /// Only on Linux.
-fn resident_megabytes(process: u32) -> Option<u64> {
+fn peak_megabytes(process: u32) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? / 1024)
 }
