@@ -8,9 +8,9 @@ use crate::error::{Error, Result, invalid};
 use crate::time::{Length, TimeAxis, add_months};
 use crate::{Duration, Moment, Window, WindowKind, limits};
 
-/// The layout of `window`. With `align`, its origin is still to be replaced.
+/// The layout of `window`. With `align`, its origin is still to be replaced. Only a hop has `tails`.
 pub(super) fn layout(window: &Window, axis: &TimeAxis, tails: &[Duration]) -> Result<Layout> {
-    check_combination(window, tails)?;
+    check_combination(window)?;
     let mut layout = Layout { axis: axis.clone(), rhythm: None, ranges: None, tails: Vec::new() };
     let rhythm = match &window.kind {
         WindowKind::Tumble { size } => tumble(window, axis, "size", size)?,
@@ -72,7 +72,7 @@ fn greatest_common_divisor(a: i128, b: i128) -> i128 {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
-fn check_combination(window: &Window, tails: &[Duration]) -> Result<()> {
+fn check_combination(window: &Window) -> Result<()> {
     let given = [
         ("hours", !window.hours.is_empty()),
         ("align", window.align.is_some()),
@@ -92,9 +92,6 @@ fn check_combination(window: &Window, tails: &[Duration]) -> Result<()> {
         }
         (kind, ..) if window.sub_window.is_some() && !matches!(kind, WindowKind::Tumble { .. }) => {
             Err(invalid!("sub_window picks a part of each tumble, so only tumble takes it"))
-        }
-        (kind, ..) if !tails.is_empty() && !matches!(kind, WindowKind::Hop { .. }) => {
-            Err(invalid!("OVER (RANGE ... PRECEDING) picks the last part of a hop, so use hop"))
         }
         _ => Ok(()),
     }

@@ -73,10 +73,12 @@ impl Rules {
 fn refuse_idle_options(query: &Query) -> Result<()> {
     let options = &query.event_time;
     let counts = matches!(query.window.kind, WindowKind::Count { .. });
-    let given = [
+    let timing = [
         ("lateness", options.lateness.is_some()),
         ("resolution", options.resolution.is_some()),
         ("update_every", options.update_every.is_some()),
+    ];
+    let others = [
         ("max_ahead", options.max_ahead.is_some()),
         ("key_ttl", options.key_ttl.is_some()),
         ("emit", options.emit != Emit::Final),
@@ -90,12 +92,12 @@ fn refuse_idle_options(query: &Query) -> Result<()> {
             "a watermark needs a time, but time is NULL; name the time column, or remove the watermark"
         ));
     }
-    if let Some(option) = first_of(&given).filter(|_| !options.has_clock()) {
+    if let Some(option) = first_of(&timing).or(first_of(&others)).filter(|_| !options.has_clock()) {
         return Err(invalid!(
             "{option} needs a clock; add watermark or key_watermark, such as watermark => '0 seconds'"
         ));
     }
-    if let Some(option) = first_of(&given[..3]).filter(|_| counts) {
+    if let Some(option) = first_of(&timing).filter(|_| counts) {
         return Err(invalid!(
             "count windows close on a row, not at a time, so they take no {option}; remove it"
         ));

@@ -31,6 +31,15 @@ impl Literal {
             Self::Integer(_) | Self::Float(_) if data_type.is_temporal() => return None,
             Self::Bool(value) => Arc::new(BooleanArray::from(vec![*value])),
             Self::Integer(value) => Arc::new(Int64Array::from(vec![*value])),
+            // Scaled as a float, 1.1 would become 1.100000000000000128.
+            Self::Float(value)
+                if matches!(
+                    data_type,
+                    DataType::Decimal128(_, 0..) | DataType::Decimal64(_, 0..)
+                ) =>
+            {
+                Arc::new(StringArray::from(vec![value.to_string()]))
+            }
             Self::Float(value) => Arc::new(Float64Array::from(vec![*value])),
             Self::Text(value) => Arc::new(StringArray::from(vec![value.as_str()])),
         };

@@ -9,9 +9,7 @@ use super::metrics::{self, BOUNDS, Output, Resolver, check_per_row};
 use super::syntax::{Item, Token, expressions, one_expression, print, quote_name, sole_column};
 use super::{Arguments, Column, Dialect, Host, HostAggregate, Input, Value, options};
 use crate::error::invalid;
-use crate::{Assigner, Duration, Emit, EventTime, Filling, Query, Result};
-
-const FIRING: &str = "firing";
+use crate::{Assigner, Duration, Emit, EventTime, Filling, Plan, Query, Result};
 
 /// How a host runs a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -101,7 +99,7 @@ impl Call {
         if route == Route::Aggregate {
             after.extend(BOUNDS.map(Column::reference));
             after.extend(keys.selected.into_iter().chain(output.columns));
-            after.extend(has_firing(&query).then(|| Column::reference(FIRING)));
+            after.extend(has_firing(&query).then(|| Column::reference(Plan::FIRING)));
             refuse_duplicates(&after, host.dialect)?;
             query.metrics = output.metrics;
             query.fill = query.fill.map(|fill| Filling { markers: output.markers, ..fill });
@@ -133,7 +131,7 @@ impl Call {
             .chain(query.by.iter().map(String::as_str))
             .chain(query.metrics.iter().map(|metric| metric.name.as_str()))
             .chain(Filling::MARKERS.iter().copied().filter(|_| has_markers))
-            .chain(has_firing(query).then_some(FIRING))
+            .chain(has_firing(query).then_some(Plan::FIRING))
             .map(str::to_owned)
             .collect()
     }
@@ -225,7 +223,7 @@ fn keys(bound: &Bound, host: Host, inputs: &mut Inputs) -> Result<Keys> {
         }
         check_per_row("by", expression, host)?;
         let mut column = inputs.column(expression);
-        if BOUNDS.iter().chain(&[FIRING]).any(|taken| taken.eq_ignore_ascii_case(&column)) {
+        if BOUNDS.iter().chain(&[Plan::FIRING]).any(|taken| taken.eq_ignore_ascii_case(&column)) {
             column = inputs.separate_column(expression);
         }
         if let Some(source) = sole_column(expression).and_then(|source| host.dialect.name(source)) {

@@ -45,14 +45,15 @@ impl Input {
             Err(_) => return Ok(Self::File(text.to_owned())),
         };
         let sql = print(&tokens);
+        let is_query = is_query(&tokens) && !starts_path(&tokens);
         Ok(match &tokens[..] {
             [] => return Err(value.mismatch("input", expected)),
             [group] if group.inside('(').is_some() => Self::Query(sql),
             [Token { kind: Kind::Text(path), .. }] => Self::File(path.clone()),
-            [name, group] if !is_query(&tokens) && is_call(name, group) => {
+            [name, group] if !is_query && is_call(name, group) => {
                 Self::Query(format!("(SELECT * FROM {sql})"))
             }
-            _ if is_query(&tokens) || looks_like_query(text) => Self::Query(format!("({sql})")),
+            _ if is_query || looks_like_query(text) => Self::Query(format!("({sql})")),
             // In `a--b.csv`, the comment is part of a path.
             _ => match table(&tokens, dialect).filter(|_| unquoted(&sql) == unquoted(text)) {
                 Some(parts) => Self::Table(parts),
@@ -65,6 +66,16 @@ impl Input {
 /// Printing changes how names are quoted.
 fn unquoted(text: &str) -> String {
     text.replace(['`', '"'], "")
+}
+
+/// Whether the first word, though it may be a keyword, only starts a name such as `pivot.csv`.
+fn starts_path(tokens: &[Token]) -> bool {
+    match tokens {
+        [first, next @ Token { kind: Kind::Symbol(_), spaced: false }, ..] => {
+            !first.is("select") || next.is_any(&[".", "/", "-"])
+        }
+        _ => false,
+    }
 }
 
 fn is_call(name: &Token, group: &Token) -> bool {

@@ -14,6 +14,8 @@ const ALLOWED: &str = "'null', 'prev', 'prev(metric)', 'linear' or a constant su
 pub enum Rule {
     Null,
     Constant(Literal),
+    /// A number with more digits than a float holds.
+    Digits(String),
     Previous,
     /// The previous value of the metric at this position.
     PreviousOf(usize),
@@ -73,7 +75,7 @@ fn rule(value: &Value, metrics: &[Selected], dialect: Dialect) -> Result<Rule> {
             position(name, metrics, dialect).map(Rule::PreviousOf)
         }
         _ => match (Token::literal(&tokens), nearest(text, ["null", "prev", "linear"])) {
-            (Some(constant), _) => Ok(Rule::Constant(constant)),
+            (Some(literal), _) => Ok(constant(literal, text)),
             (None, None) => Ok(Rule::Constant(Literal::Text(text.to_owned()))),
             (None, Some(rule)) => Err(invalid!(
                 "unknown fill rule {}. Did you mean '{rule}'? A rule is {ALLOWED}. To fill with that \
@@ -81,6 +83,22 @@ fn rule(value: &Value, metrics: &[Selected], dialect: Dialect) -> Result<Rule> {
                 shown(text)
             )),
         },
+    }
+}
+
+/// The rule for `literal`, which keeps the digits of its `text` where a number would lose some.
+fn constant(literal: Literal, text: &str) -> Rule {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    let is_plain = digits + text.matches(['-', '.']).count() == text.len();
+    match literal {
+        Literal::Float(_) if is_plain && digits > f64::DIGITS as usize => {
+            Rule::Digits(text.to_owned())
+        }
+        // A code such as 000001, which is still 1 to a metric that is a number.
+        Literal::Integer(_) if is_plain && digits > 1 && text.starts_with('0') => {
+            Rule::Constant(Literal::Text(text.to_owned()))
+        }
+        _ => Rule::Constant(literal),
     }
 }
 

@@ -10,9 +10,9 @@ pub(super) use output::{Output, output};
 pub(super) use resolve::{Resolver, check_per_row};
 
 use super::syntax::Token;
-use crate::Metric;
+use crate::{Metric, Plan};
 
-pub(super) const BOUNDS: [&str; 2] = ["window_start", "window_end"];
+pub(super) const BOUNDS: [&str; 2] = [Plan::WINDOW_START, Plan::WINDOW_END];
 
 /// One distinct aggregate call of the select list.
 struct Aggregate {

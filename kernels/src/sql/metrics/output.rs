@@ -99,6 +99,7 @@ impl<'a> Writer<'a> {
         let by_kernel = match rule {
             Rule::Null => Some(Fill::Null),
             Rule::Constant(constant) => Some(Fill::Constant(constant.clone())),
+            Rule::Digits(digits) => Some(Fill::Constant(Literal::Text(digits.clone()))),
             Rule::Previous => Some(Fill::Previous),
             Rule::Linear => Some(Fill::Linear),
             Rule::PreviousOf(_) => None,
@@ -113,11 +114,16 @@ impl<'a> Writer<'a> {
         let fill =
             if matches!(rule, Rule::Previous | Rule::Linear) { Fill::Previous } else { Fill::Null };
         let own = self.evaluated(expression, &fill)?;
+        // A cast to the metric's own type would round a fraction for an integer metric, and each
+        // host in its own way. So the number widens the type, and is then read from its digits.
+        let widening = |digits: &str, number: &str| {
+            format!("ELSE cast_to_type('{digits}', CASE WHEN true THEN {own} ELSE {number} END) ")
+        };
         let otherwise = match rule {
             Rule::Null => String::new(),
-            // A cast would round it for an integer metric, and each host in its own way.
+            Rule::Digits(digits) => widening(digits, digits),
             Rule::Constant(Literal::Float(number)) if number.fract().abs() > 0.0 => {
-                format!("ELSE {number:?} ")
+                widening(&number.to_string(), &format!("{number:?}"))
             }
             Rule::Constant(constant) => format!("ELSE cast_to_type({}, {own}) ", sql_of(constant)),
             Rule::Previous => {

@@ -124,6 +124,8 @@ fn inputs_are_told_apart() {
         ("(FROM t -- all\n)", "(FROM t)"),
         ("SELECT * FROM 'a.csv'", "(SELECT * FROM 'a.csv')"),
         ("(FROM a) UNION (FROM b)", "((FROM a) UNION (FROM b))"),
+        ("select*from t", "(select*from t)"),
+        ("pivot.t", r#""pivot"."t""#),
         ("read_csv('a')", "(SELECT * FROM read_csv('a'))"),
         ("'a.csv'", "'a.csv'"),
     ] {
@@ -134,6 +136,9 @@ fn inputs_are_told_apart() {
     for path in
         ["a.PARQUET", "data/*.csv", "s3://b/k", "it's.csv", "a--b", "t; DROP TABLE t", "(1) a.csv"]
     {
+        assert_eq!(input(DUCKDB, path), Input::File(path.to_owned()));
+    }
+    for path in ["pivot.csv", "pivot*.csv", "from-2024.parquet", "select/a.csv", "with/"] {
         assert_eq!(input(DUCKDB, path), Input::File(path.to_owned()));
     }
     refused("tumble('(FROM t); DROP TABLE t', 'ts', '1m')", "remove the `;`");

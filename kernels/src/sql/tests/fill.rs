@@ -1,3 +1,6 @@
+use arrow_cast::display::array_value_to_string;
+use arrow_schema::DataType;
+
 use super::*;
 use crate::{Fill, Literal};
 
@@ -42,6 +45,24 @@ fn the_kernel_fills_bare_aggregates_and_counts_stay_zero() {
 }
 
 #[test]
+fn a_constant_keeps_its_digits() {
+    let wide = DataType::Decimal128(38, 18);
+    for (rule, data_type, shown) in [
+        ("1.1", &wide, "1.100000000000000000"),
+        ("-1.1e-7", &wide, "-0.000000110000000000"),
+        ("-1.123456789012345678", &wide, "-1.123456789012345678"),
+        ("12345678901234567891", &DataType::UInt64, "12345678901234567891"),
+        ("0.33333333333333333333", &DataType::Float64, "0.3333333333333333"),
+        ("000001", &DataType::Utf8, "000001"),
+        ("000001", &DataType::Int64, "1"),
+    ] {
+        let call = plan(DUCKDB, &filling("max(v)", &quote_text(rule))).unwrap();
+        let [Fill::Constant(constant)] = &fills(&call)[..] else { panic!("no constant") };
+        assert_eq!(array_value_to_string(&constant.array(data_type).unwrap(), 0).unwrap(), shown);
+    }
+}
+
+#[test]
 fn a_list_has_a_rule_for_each_metric() {
     for rules in ["[NULL, 'prev', 7]", "'null, prev, 7'"] {
         let call =
@@ -66,7 +87,8 @@ fn a_rule_applies_to_an_expressions_final_value() {
         first_metric("max(v) - window_start", "'prev'"),
         "CASE WHEN NOT filled OR has_previous THEN Previous(v) - previous_start END"
     );
-    assert!(first_metric(metric, "'0.5'").ends_with("ELSE 0.5 END"));
+    let widened = "ELSE cast_to_type('0.5', CASE WHEN true THEN Null(v) + 1 ELSE 0.5 END) END";
+    assert!(first_metric(metric, "'0.5'").ends_with(widened));
     let [from, to] = ["Previous", "Next"].map(|fill| format!("CAST({fill}(v) + 1 AS DOUBLE)"));
     assert_eq!(
         first_metric(metric, "'linear'"),
