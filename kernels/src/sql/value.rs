@@ -136,10 +136,11 @@ impl Value {
             [group] => list(group),
             [array, group] if array.is("array") => list(group),
             [cast, group] if cast.is("cast") => {
-                Self::constant(group.inside('(')?.split(|token| token.is("as")).next()?)
+                let mut parts = group.inside('(')?.split(|token| token.is("as"));
+                Self::constant(parts.next()?)?.kept_by_cast(parts.next()?.first()?)
             }
             [_, cast, name @ ..] if cast.is("::") && name.iter().all(is_part_of_type) => {
-                Self::constant(&tokens[..1])
+                Self::constant(&tokens[..1])?.kept_by_cast(name.first()?)
             }
             [interval, rest @ ..] if interval.is("interval") => interval_text(rest).map(Self::Text),
             [minus, interval, rest @ ..] if minus.is("-") && interval.is("interval") => {
@@ -158,10 +159,21 @@ impl Value {
                         .iter()
                         .all(|word| word.is_any(&["with", "without", "time", "zone"])) =>
             {
-                Some(Self::Text(text.clone()))
+                Self::Text(text.clone()).kept_by_cast(name)
             }
             _ => None,
         }
+    }
+
+    /// The value, unless a cast to the type `name` would drop its date or its time of day. Only a
+    /// host can evaluate such a cast.
+    fn kept_by_cast(self, name: &Token) -> Option<Self> {
+        let is_cut = match self.moment("") {
+            Ok(Moment::Local(nanos)) => name.is("time") || (name.is("date") && nanos % DAY != 0),
+            Ok(Moment::Instant(_)) => name.is_any(&["date", "time"]),
+            _ => false,
+        };
+        (!is_cut).then_some(self)
     }
 }
 

@@ -64,16 +64,16 @@ fn rule(value: &Value, metrics: &[Selected], dialect: Dialect) -> Result<Rule> {
     // A text constant need not be SQL.
     let tokens = lex("fill", text).unwrap_or_default();
     let is_previous = |word: &Token| word.is_any(&["prev", "previous", "ffill"]);
+    if let [word, group] = &tokens[..]
+        && is_previous(word)
+        && let Some(name) = group.inside('(')
+    {
+        return position(name, metrics, dialect).map(Rule::PreviousOf);
+    }
     match &tokens[..] {
         [word] if word.is("null") => Ok(Rule::Null),
         [word] if word.is("linear") => Ok(Rule::Linear),
         [word] if is_previous(word) => Ok(Rule::Previous),
-        [word, group]
-            if is_previous(word)
-                && let Some(name) = group.inside('(') =>
-        {
-            position(name, metrics, dialect).map(Rule::PreviousOf)
-        }
         _ => match (Token::literal(&tokens), nearest(text, ["null", "prev", "linear"])) {
             (Some(literal), _) => Ok(constant(literal, text)),
             (None, None) => Ok(Rule::Constant(Literal::Text(text.to_owned()))),

@@ -66,6 +66,15 @@ fn a_printed_call_reads_back() {
 }
 
 #[test]
+fn a_cast_that_changes_a_time_is_not_ignored() {
+    for origin in
+        ["'2025-01-06 09:30'::DATE", "CAST('2025-01-06 09:30' AS TIME)", "DATE '2025-01-06 09:30Z'"]
+    {
+        refused(&tumble(&format!("origin => {origin}")), "is not a time: write it like");
+    }
+}
+
+#[test]
 fn a_negated_interval_is_negative() {
     let shift = |value| plan(DUCKDB, &tumble(value)).unwrap().query.window.shift;
     assert_eq!(shift("-INTERVAL '1 hour 5 minutes'"), shift("'-65 minutes'"));
