@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::zip::zip;
 use transom::sql::{Call, Route};
 use transom::{Error, Fill, Function, Metric, Plan, Query, Result};
 
-use crate::bridge::{ColumnType, DictionaryCache, Memory, structure};
+use crate::bridge::{ColumnType, DictionaryCache, structure};
 use crate::call;
 use crate::collation::{self, Comparison};
 use crate::ffi::{Context, LogicalType, Vector};
@@ -48,6 +48,9 @@ struct Input {
 pub struct Reader {
     /// For each input that is only a key.
     dictionaries: Vec<Option<DictionaryCache>>,
+    /// That of the last chunk, in which keys may have been dictionaries.
+    schema: SchemaRef,
+    has_checked_types: bool,
 }
 
 impl Kernel {
@@ -138,7 +141,11 @@ impl Kernel {
     pub fn reader(&self) -> Reader {
         let cache =
             |input: &Input| is_only_key(&self.query, &input.name).then(DictionaryCache::default);
-        Reader { dictionaries: self.inputs.iter().map(cache).collect() }
+        Reader {
+            dictionaries: self.inputs.iter().map(cache).collect(),
+            schema: self.schema.clone(),
+            has_checked_types: false,
+        }
     }
 
     /// A chunk in DuckDB's own memory, as far as possible.
@@ -146,23 +153,23 @@ impl Kernel {
     /// # Safety
     /// The batch must not be read after the callback returns.
     pub unsafe fn borrow(&self, reader: &mut Reader, arguments: &[Vector]) -> Result<RecordBatch> {
-        let mut fields = self.schema.fields().to_vec();
-        let mut columns = Vec::with_capacity(fields.len());
-        for ((input, cache), field) in
-            self.inputs.iter().zip(&mut reader.dictionaries).zip(&mut fields)
-        {
-            let vector = arguments[input.argument];
-            let dictionary =
-                cache.as_mut().map_or(Ok(None), |cache| cache.read(&input.of, vector))?;
-            columns.push(match dictionary {
-                Some(array) => {
-                    *field = Arc::new(Field::new(&input.name, array.data_type().clone(), true));
-                    array
-                }
-                None => unsafe { input.of.read_as(vector, Memory::Borrowed)? },
-            });
+        if !reader.has_checked_types {
+            self.inputs.iter().try_for_each(|input| input.of.check(arguments[input.argument]))?;
+            reader.has_checked_types = true;
         }
-        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
+        let mut columns = Vec::with_capacity(self.inputs.len());
+        for (input, cache) in self.inputs.iter().zip(&mut reader.dictionaries) {
+            // SAFETY: one call site's vectors keep their types.
+            columns.push(unsafe { input.of.borrow(arguments[input.argument], cache.as_mut())? });
+        }
+        let types = columns.iter().map(|column| column.data_type());
+        if !types.clone().eq(reader.schema.fields().iter().map(|field| field.data_type())) {
+            let field =
+                |(input, of): (&Input, &DataType)| Field::new(&input.name, of.clone(), true);
+            reader.schema =
+                Arc::new(Schema::new(self.inputs.iter().zip(types).map(field).collect::<Vec<_>>()));
+        }
+        Ok(RecordBatch::try_new(reader.schema.clone(), columns)?)
     }
 
     /// A batch of the plan's output as values of [`output`](Self::output).

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
+use fearless_simd::{Level, dispatch};
 use transom::{Aggregator, Error, Position, Result};
 
 use crate::bridge::{ColumnType, Memory};
@@ -121,13 +122,19 @@ impl AggregateFunction for Windows {
 }
 
 fn position(positions: &[i64]) -> Position<'_> {
-    // Without an early exit the loop is vectorised.
-    let strays = positions
-        .iter()
-        .zip(positions.iter().skip(1))
-        .fold(0, |strays, (a, b)| strays | (b.wrapping_sub(*a) ^ 1));
+    #[inline(always)]
+    fn strays(positions: &[i64], first: i64) -> i64 {
+        // Without an early exit the loop is vectorised.
+        let mut strays = 0;
+        for (row, position) in positions.iter().enumerate() {
+            strays |= position ^ first.wrapping_add(row as i64);
+        }
+        strays
+    }
     match positions.first() {
-        Some(&first) if strays == 0 => Position::From(first),
+        Some(&first) if dispatch!(Level::new(), _ => strays(positions, first)) == 0 => {
+            Position::From(first)
+        }
         _ => Position::Each(positions),
     }
 }

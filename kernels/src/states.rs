@@ -180,11 +180,16 @@ impl States {
 }
 
 fn columns<'a>(block: &Block, places: impl Iterator<Item = &'a usize>) -> SmallVec<[ArrayRef; 2]> {
-    places.map(|&place| block.values[place].clone()).collect()
+    let mut columns = SmallVec::new();
+    places.for_each(|&place| columns.push(block.values[place].clone()));
+    columns
 }
 
 /// The rows that pass a task's filter and have its arguments, unless all do.
 fn counted_rows(task: &Task, block: &Block, args: &[ArrayRef]) -> Option<NullBuffer> {
+    if task.source.filter.is_none() && !args.iter().any(Array::is_nullable) {
+        return None;
+    }
     let filter = task.source.filter.map(|place| block.values[place].as_boolean());
     let passed = filter
         .into_iter()

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, DictionaryArray, UInt32Array};
 use arrow_buffer::ScalarBuffer;
+use fearless_simd::{Level, dispatch};
 use transom::Result;
 
 use super::layout::Layout;
 use super::read::{Memory, nulls, values};
-use super::{ColumnType, strings};
+use super::strings;
 use crate::ffi::{CHUNK_ROWS, Vector, View};
 
 /// Comparing a larger dictionary costs a chunk more than looking up its rows.
@@ -34,9 +35,15 @@ struct Known {
 
 impl DictionaryCache {
     /// The vector as a dictionary array, if it shares its values with the chunk before.
-    pub fn read(&mut self, of: &ColumnType, vector: Vector) -> Result<Option<ArrayRef>> {
-        let Layout::Bytes(data_type) = &of.layout else { return Ok(None) };
-        of.check(vector)?;
+    ///
+    /// # Safety
+    /// `layout` must be that of the vector's type, and the array must not outlive the vector.
+    pub(super) unsafe fn read(
+        &mut self,
+        layout: &Layout,
+        vector: Vector,
+    ) -> Result<Option<ArrayRef>> {
+        let Layout::Bytes(data_type) = layout else { return Ok(None) };
         let view = vector.view()?;
         let Some(selection) = view.selection else { return Ok(None) };
         // A filter's selection is increasing, and its values never come again.
@@ -45,7 +52,7 @@ impl DictionaryCache {
         {
             return Ok(None);
         }
-        let entries = selection.iter().fold(0, |most, &slot| most.max(slot)) as usize + 1;
+        let entries = dispatch!(Level::new(), _ => greatest(selection)) as usize + 1;
         if entries > MAX_ENTRIES {
             return Ok(None);
         }
@@ -65,7 +72,10 @@ impl DictionaryCache {
             }
         };
         Ok(self.known.insert(known).values.clone().map(|values| {
-            let keys = UInt32Array::from(selection.to_vec());
+            let codes = View { data: selection.as_ptr().cast(), selection: None, ..view };
+            // SAFETY: a selection is as many `u32` as there are rows.
+            let keys =
+                UInt32Array::new(unsafe { super::read::values(&codes, Memory::Borrowed) }, None);
             // SAFETY: there is a value for the greatest key.
             Arc::new(unsafe { DictionaryArray::new_unchecked(keys, values) }) as ArrayRef
         }))
@@ -81,6 +91,15 @@ impl Known {
             && self.validity.starts_with(validity)
             && self.validity.is_empty() == validity.is_empty()
     }
+}
+
+#[inline(always)]
+fn greatest(slots: &[u32]) -> u32 {
+    let mut greatest = 0;
+    for &slot in slots {
+        greatest = greatest.max(slot);
+    }
+    greatest
 }
 
 unsafe fn validity<'a>(view: &View<'a>) -> &'a [u64] {

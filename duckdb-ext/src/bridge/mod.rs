@@ -113,6 +113,22 @@ impl ColumnType {
         unsafe { read::read(&self.layout, vector, memory) }
     }
 
+    /// The vector's values in DuckDB's memory, and with a `cache` as a dictionary where it is one.
+    ///
+    /// # Safety
+    /// The vector must pass [`check`](Self::check), and the array must not be read after the
+    /// callback returns.
+    pub unsafe fn borrow(
+        &self,
+        vector: Vector,
+        cache: Option<&mut DictionaryCache>,
+    ) -> Result<ArrayRef> {
+        unsafe {
+            let dictionary = cache.map_or(Ok(None), |cache| cache.read(&self.layout, vector))?;
+            dictionary.map_or_else(|| read::read(&self.layout, vector, Memory::Borrowed), Ok)
+        }
+    }
+
     /// Puts `array` into a flat vector that has as many rows.
     pub fn write(&self, array: &dyn Array, vector: Vector) -> Result<()> {
         self.check(vector)?;
@@ -121,7 +137,7 @@ impl ColumnType {
     }
 
     /// Makes it safe to treat the vector's memory as `self.layout`.
-    fn check(&self, vector: Vector) -> Result<()> {
+    pub fn check(&self, vector: Vector) -> Result<()> {
         let found = vector.logical_type()?;
         if found.equals(&self.logical)? {
             return Ok(());

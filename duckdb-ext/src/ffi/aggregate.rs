@@ -148,8 +148,11 @@ unsafe extern "C" fn update<F: AggregateFunction>(
         // SAFETY: `bind` stored this type, and there is a slot for each row.
         let (bound, states): (&F::Bound, _) = unsafe { (borrow(bound)?, slots(states, rows)) };
         let Some(&slot) = states.first() else { return Ok(()) };
-        // Without an early exit the loop is vectorised.
-        if states.iter().fold(0, |others, other| others | (other.addr() ^ slot.addr())) != 0 {
+        // All are equal if each equals the next, and `memcmp` is the fastest way to see that.
+        // SAFETY: a pointer has an address's layout.
+        let addresses =
+            unsafe { std::slice::from_raw_parts(states.as_ptr().cast::<usize>(), states.len()) };
+        if addresses[1..] != addresses[..addresses.len() - 1] {
             return Err(grouped());
         }
         let arguments = vectors(

@@ -44,9 +44,14 @@ fn add_run<W: Point>(sums: &mut Sums, values: &[f64], weights: &[W]) {
     let ((values, last_values), (weights, last_weights)) =
         (values.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
     let (mut products, mut totals) = ([0.0; LANES], [0.0; LANES]);
+    // In one loop the compiler would pair each product with its weight, not with other products.
     for (values, weights) in values.iter().zip(weights) {
         for lane in 0..LANES {
             products[lane] += values[lane] * weights[lane].to_float();
+        }
+    }
+    for weights in weights {
+        for lane in 0..LANES {
             totals[lane] += weights[lane].to_float();
         }
     }

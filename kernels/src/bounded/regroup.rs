@@ -96,7 +96,7 @@ impl Regrouper {
     pub(super) fn new(plan: &Layers) -> Option<Self> {
         // Not a power of two, or all buckets would compete for the same cache sets.
         let bucket_rows = plan.tuning.partition_groups / 7 + 2;
-        let staged = |width| Staged::new((BUCKETS + 1) * bucket_rows, width);
+        let staged = |width| Staged::new(BUCKETS * bucket_rows + 1, width);
         let values = |place| {
             let data_type = plan.input.value_type(place).clone();
             Some(Values { staged: staged(data_type.primitive_width()?), data_type, is_null: None })
@@ -137,18 +137,20 @@ impl Regrouper {
         Ok(())
     }
 
-    /// Gives rows their places until a bucket is full, and returns that.
+    /// Gives rows their places until a bucket is full, and returns that. Rows in no window go to a
+    /// place after the last bucket.
     fn place(&mut self, groups: &[u32], shift: u32, places: &mut Vec<u32>) -> Option<usize> {
-        places.clear();
-        for &group in groups {
+        places.resize(groups.len(), 0);
+        for (row, (place, &group)) in places.iter_mut().zip(groups).enumerate() {
             if group == NO_GROUP {
-                places.push((BUCKETS * self.bucket_rows) as u32);
+                *place = (BUCKETS * self.bucket_rows) as u32;
                 continue;
             }
             let bucket = (group >> shift) as usize % BUCKETS;
-            places.push((bucket * self.bucket_rows + self.filled[bucket]) as u32);
+            *place = (bucket * self.bucket_rows + self.filled[bucket]) as u32;
             self.filled[bucket] += 1;
             if self.filled[bucket] == self.bucket_rows {
+                places.truncate(row + 1);
                 return Some(bucket);
             }
         }

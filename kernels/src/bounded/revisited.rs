@@ -11,12 +11,16 @@ const FREE_SLOTS: usize = 1 << 20;
 /// Further slots that each group pays for. They then take a quarter of what it does.
 const SLOTS_PER_GROUP: usize = 6;
 
+const RECALLED_SLICES: usize = 1 << 12;
+
 /// A slice has a slot for each key for as long as groups fill enough of them, since those stay in
 /// cache. The other groups are hashed.
 #[derive(Default)]
 pub(super) struct Revisited {
     /// Where each slice's slots start, and how many it has.
     slices: HashMap<i64, (u32, u32)>,
+    /// Some entries of `slices`, by time.
+    recalled: Vec<(i64, (u32, u32))>,
     slots: Vec<u32>,
     hashed: HashMap<(i64, u32), u32>,
     pub(super) groups: usize,
@@ -24,9 +28,17 @@ pub(super) struct Revisited {
 
 impl Revisited {
     /// Where a key's group in the slice that starts at `from` would be, or a number beyond all slots.
+    /// No two slices start less than `1 << shift` apart, as a rule.
     #[inline(always)]
-    pub(super) fn slot(&self, from: i64, key: u32) -> u32 {
-        self.slices.get(&from).filter(|slots| key < slots.1).map_or(u32::MAX, |slots| slots.0 + key)
+    pub(super) fn slot(&mut self, from: i64, shift: u32, key: u32) -> u32 {
+        let Some(known) = self.recalled.get_mut((from >> shift) as usize % RECALLED_SLICES) else {
+            return u32::MAX;
+        };
+        if known.0 != from || key >= known.1.1 {
+            *known = (from, self.slices.get(&from).copied().unwrap_or_default());
+        }
+        let (start, count) = known.1;
+        if key < count { start + key } else { u32::MAX }
     }
 
     /// Sets `ids` to the groups in `slots`, and returns the rows that have none yet. So short a loop
@@ -63,6 +75,7 @@ impl Revisited {
             if let Some((old, count)) = self.slices.insert(from, (start as u32, count as u32)) {
                 self.slots.extend_from_within(old as usize..(old + count) as usize);
             }
+            self.recalled.resize(RECALLED_SLICES, Default::default());
             self.slots.resize(start + count, NO_GROUP);
             self.slots[start + key as usize] = group;
         } else {
@@ -72,6 +85,9 @@ impl Revisited {
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        self.slices.allocation_size() + size_of_val(&self.slots[..]) + self.hashed.allocation_size()
+        self.slices.allocation_size()
+            + size_of_val(&self.recalled[..])
+            + size_of_val(&self.slots[..])
+            + self.hashed.allocation_size()
     }
 }

@@ -200,15 +200,10 @@ impl SliceGroups {
         keys: usize,
         labels: &mut Labels,
     ) -> Result<bool> {
-        let slices = &mut self.slices;
-        let slots: Vec<u32> = block
-            .times
-            .iter()
-            .zip(&*ids)
-            .map(|(&time, &key)| {
-                slices.get(time).map_or(NO_GROUP, |slice| self.older.slot(slice.from, key))
-            })
-            .collect();
+        let (shift, mut slots) = (self.typical_slice.ilog2(), vec![0; ids.len()]);
+        for ((slot, &time), &key) in slots.iter_mut().zip(&block.times).zip(&*ids) {
+            *slot = self.older.slot(self.slices.get(time)?.from, shift, key);
+        }
         let mut any_outside = false;
         for row in self.older.known_groups(&slots, ids) {
             let slice = self.slices.get(block.times[row])?;

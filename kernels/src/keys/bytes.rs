@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use arrow_array::BinaryViewArray;
 use arrow_buffer::NullBuffer;
+use fearless_simd::Level;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
@@ -65,9 +66,10 @@ impl ByteIds {
         array: &BinaryViewArray,
         nulls: Option<&NullBuffer>,
         ids: &mut [u32],
+        level: Level,
     ) {
         let (views, token) = (array.views(), |view: u128| Token(view.to_le_bytes()));
-        let missed = self.views.guess_all(views, token, ids);
+        let missed = self.views.guess_all(views, token, ids, level);
         for row in missed.into_iter().filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))) {
             ids[row] = match views[row] as u32 as usize <= INLINE_BYTES {
                 true => self.views.id(token(views[row])),

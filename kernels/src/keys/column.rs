@@ -9,7 +9,7 @@ use fearless_simd::Level;
 
 use super::bytes::ByteIds;
 use super::words::{DirectIds, WordIds};
-use crate::block::Extent;
+
 use crate::value::{Bytes, Codec, Domain, Value, plain, validity};
 use crate::{Result, stored};
 
@@ -94,7 +94,7 @@ impl ColumnIds {
             Table::Words(table, direct) => {
                 let words = i64::column(&self.codec, &array, level)?;
                 match nulls {
-                    None => direct.intern(table, &words, Extent::of(&words, level), ids),
+                    None => direct.intern(table, &words, ids, level),
                     Some(nulls) => each_valid(&words, Some(&nulls), ids, |word| table.id(word)),
                 }
             }
@@ -104,7 +104,7 @@ impl ColumnIds {
             }
             Table::Bytes(table) => {
                 let bytes = Bytes::column(&self.codec, &array, level)?;
-                table.intern(&bytes, nulls.as_ref(), ids);
+                table.intern(&bytes, nulls.as_ref(), ids, level);
                 if let Some((nulls, null)) = nulls.zip(self.null) {
                     (!nulls.inner()).set_indices().for_each(|row| ids[row] = null);
                 }

@@ -63,7 +63,7 @@ impl Keys {
             column.intern(array, &mut last, self.level)?;
             let words: Vec<i64> =
                 ids.iter().zip(last).map(|(&before, last)| pair(before, last)).collect();
-            pairs.intern(&words, ids);
+            pairs.intern(&words, ids, self.level);
         }
         Ok(())
     }

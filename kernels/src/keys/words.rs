@@ -76,8 +76,8 @@ impl<W: Guessable> WordIds<W> {
         (self.values.get(id as usize) == Some(&word)).then_some(id)
     }
 
-    pub(super) fn intern(&mut self, words: &[W], ids: &mut [u32]) {
-        self.guess_all(words, |word| word, ids)
+    pub(super) fn intern(&mut self, words: &[W], ids: &mut [u32], level: Level) {
+        self.guess_all(words, |word| word, ids, level)
             .into_iter()
             .for_each(|row| ids[row] = self.id(words[row]));
     }
@@ -90,6 +90,7 @@ impl<W: Guessable> WordIds<W> {
         words: &[T],
         word_of: impl Fn(T) -> W,
         ids: &mut [u32],
+        level: Level,
     ) -> Vec<usize> {
         let words = words.iter().map(|&word| word_of(word));
         if self.guesses.is_empty() {
@@ -97,7 +98,7 @@ impl<W: Guessable> WordIds<W> {
         }
         let (guesses, values) = (&self.guesses[..], &self.values[..]);
         let shift = guesses.len().leading_zeros() + 1;
-        vectorised!(Level::new(), slots(words.clone(), shift, ids));
+        vectorised!(level, slots(words.clone(), shift, ids));
         ids.iter_mut().for_each(|id| *id = guesses[*id as usize]);
         let mut missed = Vec::with_capacity(ids.len() / 8);
         for (row, (&id, word)) in ids.iter().zip(words).enumerate() {
@@ -185,16 +186,16 @@ pub(super) struct DirectIds {
 }
 
 impl DirectIds {
-    /// Sets `ids` to those of `words`, whose extent is given.
+    /// Sets `ids` to those of `words`.
     pub(super) fn intern(
         &mut self,
         table: &mut WordIds<i64>,
         words: &[i64],
-        extent: Extent,
         ids: &mut [u32],
+        level: Level,
     ) {
-        if !self.cover(extent, DIRECT_SPAN.max(4 * table.len())) {
-            return table.intern(words, ids);
+        if !self.cover(Extent::of(words, level), DIRECT_SPAN.max(4 * table.len())) {
+            return table.intern(words, ids, level);
         }
         for (id, &word) in ids.iter_mut().zip(words) {
             let known = &mut self.ids[word.wrapping_sub(self.least) as usize];

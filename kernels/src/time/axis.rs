@@ -15,6 +15,7 @@ use super::moment::date_text;
 use super::{DAY, Duration, Length, Moment, SECOND, Zone};
 use crate::error::{Error, Result, invalid};
 use crate::value::describe;
+use crate::value::native;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -121,12 +122,9 @@ impl TimeAxis {
             })?;
             return Ok((ticks.as_primitive::<Int64Type>().values().clone(), nulls));
         }
-        let data = times.to_data();
-        let (values, offset, len) = (data.buffers()[0].clone(), data.offset(), data.len());
-        let ticks = if self.is_narrow() {
-            ScalarBuffer::<i32>::new(values, offset, len).iter().map(|&t| i64::from(t)).collect()
-        } else {
-            ScalarBuffer::new(values, offset, len)
+        let ticks = match self.is_narrow() {
+            true => native::<i32>(times).iter().map(|&t| i64::from(t)).collect(),
+            false => native(times),
         };
         Ok((ticks, nulls))
     }

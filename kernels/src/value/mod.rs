@@ -10,7 +10,7 @@ use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, make_array};
+use arrow_array::{Array, ArrayRef, downcast_primitive_array, make_array};
 use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, ScalarBuffer};
 use arrow_data::ArrayData;
 use arrow_row::{RowConverter, SortField};
@@ -197,10 +197,12 @@ pub(crate) fn validity(valid: impl IntoIterator<Item = bool>) -> Option<NullBuff
     Some(valid.into_iter().collect::<NullBuffer>()).filter(|nulls| nulls.null_count() > 0)
 }
 
-/// The values of a fixed-width array whose elements are as wide as `T`.
+/// The values of a primitive array whose elements are as wide as `T`. The NULL type has zeros.
 pub(crate) fn native<T: ArrowNativeType>(array: &dyn Array) -> ScalarBuffer<T> {
-    let data = array.to_data();
-    ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+    downcast_primitive_array! {
+        array => array.values().inner().clone().into(),
+        _ => vec![T::default(); array.len()].into(),
+    }
 }
 
 /// The reverse of [`native`].
