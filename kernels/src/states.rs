@@ -234,3 +234,17 @@ fn long_runs(plan: &Layers, groups: &[u32]) -> Option<Vec<Run>> {
     };
     Some(groups.chunk_by(|a, b| a == b).filter_map(run).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_on_groups_counts_those_that_exist() {
+        let mut states =
+            States { accumulators: Vec::new(), groups: 0, free: Vec::new(), reused: Vec::new() };
+        states.extend_to(limits::GROUPS - 1);
+        assert!(states.check_room(1).is_ok());
+        assert!(matches!(states.check_room(2), Err(crate::Error::Limit(_))));
+    }
+}

@@ -200,3 +200,15 @@ impl Aggregate for Collect {
         Some(state.rows)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_on_a_windows_rows_refuses() {
+        let (collect, rows) =
+            (Collect::new(&[]).unwrap(), StructArray::new_empty_fields(1 << 31, None));
+        assert!(matches!(collect.lists(rows, [0, 1 << 31].into_iter()), Err(Error::Limit(_))));
+    }
+}

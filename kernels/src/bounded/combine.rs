@@ -5,6 +5,7 @@ use arrow_array::ArrayRef;
 
 use super::parallel;
 use super::part::{Labels, Part, Segment, wider};
+use super::shared_keys::SharedKeys;
 use crate::grid::{Grid, SliceCache};
 use crate::keys::Keys;
 use crate::output::refuse_gap;
@@ -69,18 +70,22 @@ impl Combined {
         let threads = parallel::threads_for(groups, threads);
         let unaligned = layers.geometry.grid().filter(|grid| grid.needs_origin() && groups > 0);
         let aligned = unaligned.map(|grid| grid.aligned(earliest)).transpose()?;
-        let (keys, ids) = share_keys(layers, &mut parts)?;
+        let no_keys = || Keys::new(&layers.key_codecs, layers.tuning.level);
+        let own_keys: Vec<_> =
+            parts.iter_mut().map(|part| std::mem::replace(&mut part.keys, no_keys())).collect();
+        let keys = SharedKeys::new(layers, &own_keys, threads)?;
+        drop(own_keys);
         let with_ids = parts
             .into_iter()
-            .zip(&ids)
+            .zip(&keys.ids)
             .flat_map(|(part, ids)| part.into_segments().map(move |segment| (segment, ids)));
         let parts = parallel::map(with_ids.collect(), threads, |(segment, ids)| {
-            relabel(segment, ids.as_deref(), aligned.as_ref())
+            relabel(segment, ids, aligned.as_ref())
         })?;
         let grid = aligned.or(layers.geometry.grid().cloned());
         let labels: Vec<_> = parts.iter().map(|part| &part.labels).collect();
         if let Some(grid) = grid.as_ref().filter(|_| groups > 0) {
-            refuse_absurd_output(layers, grid, &labels, keys.len(), latest)?;
+            refuse_absurd_output(layers, grid, &labels, keys.count, latest)?;
         }
         let by_time = layers.slices_are_windows && !lie_by_key(&labels);
         let splitters = splitters(layers, by_time, &labels, groups, grid.as_ref());
@@ -88,7 +93,7 @@ impl Combined {
         let has_origin = grid.as_ref().is_none_or(|grid| !grid.needs_origin());
         let partitions = if has_origin { splitters.len() + 1 } else { 0 };
         Ok(Self {
-            keys: keys.values(0..keys.len() as u32)?,
+            keys: keys.columns,
             plan,
             grid,
             parts,
@@ -117,25 +122,11 @@ impl Combined {
     }
 }
 
-/// The keys of all parts, and for each part but the first the new ids of its own.
-fn share_keys(plan: &Layers, parts: &mut [Part]) -> Result<(Keys, Vec<Option<Vec<u32>>>)> {
-    let none = || Keys::new(&plan.key_codecs, plan.tuning.level);
-    let mut own_keys = parts.iter_mut().map(|part| std::mem::replace(&mut part.keys, none()));
-    let mut keys = own_keys.next().unwrap_or_else(none);
-    let mut ids = vec![None];
-    for own in own_keys {
-        ids.push(Some(keys.adopt(&own, 0..own.len() as u32)?));
-    }
-    Ok((keys, ids))
-}
-
 /// Gives groups their shared keys and their slices on an aligned grid.
 /// Drops the groups that this grid has no window for.
-fn relabel(mut segment: Segment, ids: Option<&[u32]>, aligned: Option<&Grid>) -> Result<Segment> {
+fn relabel(mut segment: Segment, ids: &[u32], aligned: Option<&Grid>) -> Result<Segment> {
     let Segment { labels, dropped, .. } = &mut segment;
-    if let Some(ids) = ids {
-        labels.keys.iter_mut().for_each(|key| *key = ids[*key as usize]);
-    }
+    labels.keys.iter_mut().for_each(|key| *key = ids[*key as usize]);
 
     if let Some(mut slices) = aligned.map(SliceCache::new) {
         for (group, from) in labels.from.iter_mut().enumerate() {

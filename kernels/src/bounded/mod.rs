@@ -15,6 +15,7 @@ mod regroup;
 mod replay;
 mod revisited;
 mod sessions;
+mod shared_keys;
 mod slices;
 mod split;
 mod stretches;

@@ -8,7 +8,7 @@ use fearless_simd::Level;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::words::{Guessable, WordIds};
+use super::words::{Guessable, UNKNOWN, WordIds};
 use crate::value::INLINE_BYTES;
 
 /// An Arrow view. For a long string, bytes 8 to 15 hold its offset in the heap instead.
@@ -51,6 +51,12 @@ impl Token {
     }
 }
 
+/// Entries keep 32 bits of the hash, so that growing the table reads no string.
+#[inline(always)]
+fn spread(short: u32) -> u64 {
+    u64::from(short).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
 impl ByteIds {
     pub(super) fn len(&self) -> usize {
         self.views.len()
@@ -87,12 +93,24 @@ impl ByteIds {
         }
     }
 
-    fn long_id(&mut self, bytes: &[u8]) -> u32 {
-        // Entries keep 32 bits of the hash, so that growing the table reads no string.
-        let spread = |short: u32| u64::from(short).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let short = self.hasher.hash_one(bytes) as u32;
+    /// The id here of the string that has `id` in `other`, or [`UNKNOWN`].
+    #[inline]
+    pub(super) fn find(&self, other: &Self, id: u32) -> u32 {
+        match other.value(id) {
+            bytes if bytes.len() <= INLINE_BYTES => self.views.find(*other.views.value(id)),
+            bytes => self.find_long(self.hasher.hash_one(bytes) as u32, bytes).unwrap_or(UNKNOWN),
+        }
+    }
+
+    #[inline(always)]
+    fn find_long(&self, short: u32, bytes: &[u8]) -> Option<u32> {
         let same = |&(hash, id): &(u32, u32)| hash == short && self.value(id) == bytes;
-        if let Some(&(_, id)) = self.long.find(spread(short), same) {
+        self.long.find(spread(short), same).map(|entry| entry.1)
+    }
+
+    fn long_id(&mut self, bytes: &[u8]) -> u32 {
+        let short = self.hasher.hash_one(bytes) as u32;
+        if let Some(id) = self.find_long(short, bytes) {
             return id;
         }
         let view = (self.heap.len() as u128) << 64 | bytes.len() as u128;

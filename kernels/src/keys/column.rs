@@ -8,7 +8,7 @@ use arrow_buffer::{ArrowNativeType, NullBuffer};
 use fearless_simd::Level;
 
 use super::bytes::ByteIds;
-use super::words::{DirectIds, WordIds};
+use super::words::{DirectIds, UNKNOWN, WordIds};
 
 use crate::value::{Bytes, Codec, Domain, Value, plain, validity};
 use crate::{Result, stored};
@@ -138,6 +138,18 @@ impl ColumnIds {
         }
         self.dictionary = Some(known);
         Ok(pays)
+    }
+
+    /// The ids here of the values that have `ids` in `other`, a column of the same type, or [`UNKNOWN`].
+    pub(super) fn find(&self, other: &Self, ids: &[u32]) -> Vec<u32> {
+        let find = |&id: &u32| match (&self.table, &other.table) {
+            _ if Some(id) == other.null => self.null.unwrap_or(UNKNOWN),
+            (Table::Words(own, _), Table::Words(other, _)) => own.find(*other.value(id)),
+            (Table::Wides(own), Table::Wides(other)) => own.find(*other.value(id)),
+            (Table::Bytes(own), Table::Bytes(other)) => own.find(other, id),
+            _ => UNKNOWN,
+        };
+        ids.iter().map(find).collect()
     }
 
     pub(super) fn values(&self, ids: &[u32]) -> Result<ArrayRef> {

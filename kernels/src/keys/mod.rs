@@ -13,7 +13,7 @@ use crate::value::Codec;
 use crate::{Error, Result, limits};
 use column::ColumnIds;
 use words::WordIds;
-pub(crate) use words::first_look;
+pub(crate) use words::{UNKNOWN, first_look};
 
 /// The ids of the keys seen so far. With no key columns there is one key, with id 0.
 pub(crate) struct Keys {
@@ -68,32 +68,43 @@ impl Keys {
         Ok(())
     }
 
-    /// Replaces `ids` with their ids in each column, last column first.
-    fn unpair(
-        &self,
-        mut ids: Vec<u32>,
-        mut visit: impl FnMut(&ColumnIds, &[u32]) -> Result<()>,
-    ) -> Result<()> {
-        for (column, pairs) in self.columns.iter().skip(1).zip(&self.pairs).rev() {
-            let last: Vec<u32> = ids.iter().map(|&id| *pairs.value(id) as u32).collect();
+    /// For each column, the ids in it of these keys.
+    fn unpair(&self, mut ids: Vec<u32>) -> Vec<Vec<u32>> {
+        let mut columns = Vec::with_capacity(self.columns.len());
+        for pairs in self.pairs.iter().rev() {
+            columns.push(ids.iter().map(|&id| *pairs.value(id) as u32).collect());
             ids.iter_mut().for_each(|id| *id = (pairs.value(*id) >> 32) as u32);
-            visit(column, &last)?;
         }
-        self.columns.first().map_or(Ok(()), |first| visit(first, &ids))
+        columns.push(ids);
+        columns.reverse();
+        columns
     }
 
     /// The key columns of these ids.
     pub(crate) fn values(&self, ids: impl IntoIterator<Item = u32>) -> Result<Vec<ArrayRef>> {
-        let mut arrays = Vec::with_capacity(self.columns.len());
-        self.unpair(ids.into_iter().collect(), |column, ids| {
-            arrays.push(column.values(ids)?);
-            Ok(())
-        })?;
-        arrays.reverse();
-        Ok(arrays)
+        let ids = self.unpair(ids.into_iter().collect());
+        self.columns.iter().zip(ids).map(|(column, ids)| column.values(&ids)).collect()
     }
 
-    /// The ids here of the keys that have `ids` in `other`.
+    /// The ids here of the keys that have `ids` in `other`, or [`UNKNOWN`].
+    pub(crate) fn find(&self, other: &Self, ids: Vec<u32>) -> Vec<u32> {
+        if self.columns.is_empty() {
+            return ids;
+        }
+        let columns = self.columns.iter().zip(&other.columns).zip(other.unpair(ids));
+        let mut found = columns.map(|((own, other), ids)| own.find(other, &ids));
+        let first = found.next().unwrap_or_default();
+        found.zip(&self.pairs).fold(first, |before, (last, pairs)| {
+            // No pair has UNKNOWN as a half.
+            before
+                .into_iter()
+                .zip(last)
+                .map(|(before, last)| pairs.find(pair(before, last)))
+                .collect()
+        })
+    }
+
+    /// As [`find`](Self::find), but gives new keys an id.
     pub(crate) fn adopt(
         &mut self,
         other: &Self,
@@ -157,4 +168,17 @@ pub(crate) fn too_many(what: &str) -> Error {
         "more than {} {what} in one thread; use larger windows or fewer keys, or query a part of the input",
         limits::GROUPS
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_on_keys_refuses_before_it_allocates() {
+        let (mut keys, mut ids) = (Keys::new(&[], Level::new()), Vec::new());
+        let error = keys.intern(&[], limits::GROUPS, &mut ids).unwrap_err();
+        assert!(matches!(error, Error::Limit(message) if message.contains("4000000000 keys")));
+        assert_eq!(ids.capacity(), 0);
+    }
 }

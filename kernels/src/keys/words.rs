@@ -10,7 +10,7 @@ use crate::tuning::vectorised;
 use fearless_simd::Level;
 
 /// Marks a value that has no id yet.
-pub(super) const UNKNOWN: u32 = u32::MAX;
+pub(crate) const UNKNOWN: u32 = u32::MAX;
 
 /// Integers that span no more than this, or four times their number, are looked up by index.
 const DIRECT_SPAN: usize = 1 << 16;
@@ -94,7 +94,7 @@ impl<W: Guessable> WordIds<W> {
     ) -> Vec<usize> {
         let words = words.iter().map(|&word| word_of(word));
         if self.guesses.is_empty() {
-            return first_look(words, ids, |word| self.find(self.hasher.hash_one(word), word));
+            return first_look(words, ids, |word| self.probe(self.hasher.hash_one(word), word));
         }
         let (guesses, values) = (&self.guesses[..], &self.values[..]);
         let shift = guesses.len().leading_zeros() + 1;
@@ -109,15 +109,21 @@ impl<W: Guessable> WordIds<W> {
         missed
     }
 
+    /// The word's id, or [`UNKNOWN`].
     #[inline(always)]
-    fn find(&self, hash: u64, word: W) -> Option<u32> {
+    pub(super) fn find(&self, word: W) -> u32 {
+        self.probe(self.hasher.hash_one(word), word).unwrap_or(UNKNOWN)
+    }
+
+    #[inline(always)]
+    fn probe(&self, hash: u64, word: W) -> Option<u32> {
         self.table.find(hash, |entry| entry.0 == word).map(|entry| entry.1)
     }
 
     #[inline(never)]
     fn look_up(&mut self, word: W) -> u32 {
         let hash = self.hasher.hash_one(word);
-        let id = self.find(hash, word).unwrap_or_else(|| {
+        let id = self.probe(hash, word).unwrap_or_else(|| {
             let id = self.reserve(word);
             self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
             id

@@ -10,9 +10,11 @@ use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, TimeUnit};
+use fearless_simd::Level;
 
 use super::moment::date_text;
 use super::{DAY, Duration, Length, Moment, SECOND, Zone};
+use crate::block::Extent;
 use crate::error::{Error, Result, invalid};
 use crate::value::describe;
 use crate::value::native;
@@ -142,8 +144,8 @@ impl TimeAxis {
     /// A column of these ticks.
     pub fn array(&self, ticks: Vec<i64>) -> Result<ArrayRef> {
         let held = self.held();
-        // Without an early exit, the check runs in vector lanes.
-        if !ticks.iter().fold(true, |all, tick| all & held.contains(tick))
+        let extent = Extent::of(&ticks, Level::new());
+        if !(held.contains(&extent.least) && held.contains(&extent.greatest))
             && let Some(&tick) = ticks.iter().find(|tick| !held.contains(tick))
         {
             return Err(self.overflow(tick));

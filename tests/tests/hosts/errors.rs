@@ -11,6 +11,9 @@ const TABLE: &str = "
 
 /// Calls, and words that their message must have.
 const CALLS: &[(&str, &[&str])] = &[
+    ("tumble('t', 'tz', '1 hour')", &["tz", "volume"]),
+    ("tumble('t', 'ts', '1 hour', by => 'symbol', metrics => 'count(*)')", &["symbol", "day"]),
+    ("tumble('t', 'ts', '1 hour', metrics => 'sum(prize)')", &["prize", "price"]),
     ("tumble('t', 'ts', '0 seconds')", &["size"]),
     ("tumble('t', 'ts', '1M')", &["1M", "month"]),
     ("tumble('t', 'ts', 'a while')", &["a while"]),
@@ -63,9 +66,7 @@ fn both_hosts_give_the_same_message() {
 #[test]
 fn both_hosts_name_what_they_cannot_find() {
     let calls = [
-        ("tumble('t', 'tz', '1 hour')", "tz"),
-        ("tumble('t', 'ts', '1 hour', by => 'symbol', metrics => 'count(*)')", "symbol"),
-        ("tumble('t', 'ts', '1 hour', metrics => 'sum(prize)')", "prize"),
+        ("tumble('t', 'ts', '1 hour', metrics => 'sum(prize * 2)')", "prize"),
         ("tumble('t', 'ts', '1 hour', metrics => 'summ(price)')", "summ"),
         ("tumble('trades', 'ts', '1 hour')", "trades"),
     ];
