@@ -17,14 +17,22 @@ const AGGREGATES: &str = include_str!("aggregates.txt");
 static RECENT: Mutex<VecDeque<(String, Arc<Call>)>> = Mutex::new(VecDeque::new());
 const RECENT_CALLS: usize = 16;
 
-/// Checks a call's arguments.
-pub fn check(arguments: &Arguments) -> Result<Call> {
-    let function_kind = |name: &str| match AGGREGATES.split_whitespace().any(|known| known == name)
-    {
+const DUCKDB: Host = Host {
+    dialect: Dialect::DuckDb,
+    function_kind: &|name| match AGGREGATES.split_whitespace().any(|known| known == name) {
         true => FunctionKind::Aggregate,
         false => FunctionKind::Unknown,
-    };
-    Call::new(arguments, Host { dialect: Dialect::DuckDb, function_kind: &function_kind })
+    },
+};
+
+/// Checks a call's arguments.
+pub fn check(arguments: &Arguments) -> Result<Call> {
+    Call::new(arguments, DUCKDB)
+}
+
+/// As [`parse`], for a stream of format 1, whose call was checked less strictly.
+pub fn parse_stored(text: &str) -> Result<Arc<Call>> {
+    parse(text).or_else(|_| Call::stored(&Arguments::parse(text)?, DUCKDB).map(Arc::new))
 }
 
 /// Reads the text of a call, which generated SQL passes to our functions as a constant.

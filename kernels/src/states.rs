@@ -77,7 +77,6 @@ impl States {
     }
 
     /// Adds each row to its group. With `any_outside`, some may have [`NO_GROUP`].
-
     pub(crate) fn update_each(
         &mut self,
         plan: &Layers,

@@ -80,10 +80,10 @@ impl Definition {
     }
 
     pub fn call(&self) -> Result<Arc<Call>> {
-        call::parse(&self.call)
+        if self.format == 1 { call::parse_stored(&self.call) } else { call::parse(&self.call) }
     }
 
-    /// The SQL function that hashes the input's rows, which is all that the formats differ in.
+    /// The SQL function that hashes the input's rows.
     pub fn hash_function(&self) -> &'static str {
         if self.format == 1 { "hash" } else { "transom_hash" }
     }

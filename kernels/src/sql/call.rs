@@ -9,7 +9,7 @@ use super::metrics::{self, BOUNDS, Output, Resolver, check_per_row};
 use super::syntax::{Item, Token, expressions, one_expression, print, quote_name, sole_column};
 use super::{Arguments, Column, Dialect, Host, HostAggregate, Input, Value, options};
 use crate::error::invalid;
-use crate::{Assigner, Duration, Emit, EventTime, Filling, Plan, Query, Result};
+use crate::{Assigner, Duration, Emit, Error, EventTime, Filling, Plan, Query, Result};
 
 /// How a host runs a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -73,6 +73,20 @@ impl Call {
     /// # Errors
     /// If an argument is missing, unknown, unreadable or past a limit, or two do not go together.
     pub fn new(arguments: &Arguments, host: Host) -> Result<Self> {
+        let (call, unheeded) = Self::read(arguments, host)?;
+        unheeded.map_or(Ok(call), Err)
+    }
+
+    /// As [`new`](Self::new), for a call that has stored state. Some of those have a clause that the
+    /// kernels do not heed, and must go on without it.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new), but for such clauses.
+    pub fn stored(arguments: &Arguments, host: Host) -> Result<Self> {
+        Ok(Self::read(arguments, host)?.0)
+    }
+
+    fn read(arguments: &Arguments, host: Host) -> Result<(Self, Option<Error>)> {
         let bound = Bound::new(arguments)?;
         let input = Input::new(bound.required("input")?, host.dialect)?;
         let mut inputs = Inputs::new(host.dialect);
@@ -110,7 +124,7 @@ impl Call {
             query.fill = None;
         }
         inputs.any_column();
-        Ok(Self {
+        let call = Self {
             input,
             filter: bound.get("filter").map(|value| filter(value, host)).transpose()?,
             before: inputs.columns,
@@ -120,7 +134,8 @@ impl Call {
             after,
             arrival_time,
             idle_timeout: options::idle_timeout(&bound)?,
-        })
+        };
+        Ok((call, inputs.unheeded))
     }
 
     /// The names of the columns that the kernel gives for the query's windows, in order.

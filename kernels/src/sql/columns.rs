@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::Dialect;
 use super::message::abridged;
 use super::syntax::{Token, print, quote_name, sole_column};
+use crate::Error;
 
 /// A named SQL expression for the host to evaluate.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Inputs {
     pub columns: Vec<Column>,
     /// Shared with the kernel's metrics, which sit beside the keys in its output.
     pub names: Names,
+    /// The complaint about the first clause that the kernels would not heed.
+    pub unheeded: Option<Error>,
     by_fingerprint: HashMap<String, String>,
 }
 
@@ -50,6 +53,7 @@ impl Inputs {
             dialect,
             columns: Vec::new(),
             names: Names::default(),
+            unheeded: None,
             by_fingerprint: HashMap::new(),
         }
     }

@@ -16,6 +16,8 @@ const SKIPPING: &[&str] = &["firstNot", "lastNot", "ifirstNot", "ilastNot"];
 const TOP_N: &[&str] = &["min", "max", "arg_min", "arg_max"];
 /// Aggregates whose result an `ORDER BY` would change, although their kernels take none.
 const ORDER_SENSITIVE: &[&str] = &["arg_min", "arg_max", "imin", "imax", "ifirstNot", "ilastNot"];
+/// Aggregates that a descending `ORDER BY` would make count from the greatest value.
+const RANKING: &[&str] = &["quantile", "quantile_disc", "percentile", "searchK"];
 /// Names that no host has with our meaning, so that a call must never be left to the host.
 const OURS_ALONE: &[&str] = &[
     "quantile",
@@ -126,6 +128,7 @@ pub fn metric(site: &CallSite, signature: &Signature, inputs: &mut Inputs) -> Re
         (name, _) => name,
     };
     check_arguments(site, signature, &arguments)?;
+    inputs.unheeded = inputs.unheeded.take().or_else(|| unheeded(site, signature, &contents));
     let (columns, constants) = arguments.split_at(arguments.len().min(*signature.columns.end()));
     let constant = |tokens: &Vec<Token>| {
         Token::literal(tokens).ok_or_else(|| {
@@ -145,6 +148,23 @@ pub fn metric(site: &CallSite, signature: &Signature, inputs: &mut Inputs) -> Re
         tail: tail(site)?,
         ..Metric::new("", function, &[])
     })
+}
+
+/// The error for a clause that would change the result, if the kernel took any notice of it.
+fn unheeded(site: &CallSite, signature: &Signature, contents: &Contents) -> Option<Error> {
+    let descends = contents.order_by.iter().copied().flatten().any(|word| word.is("desc"));
+    let way_out = match signature.name {
+        _ if site.repeats_a_clause => "Give FILTER and OVER once each",
+        "nunique" if contents.ignore_nulls => "Use count(DISTINCT x), which skips NULLs",
+        "count" if contents.distinct && contents.arguments.is_empty() => {
+            "Say what is to be distinct"
+        }
+        name if descends && among(name, RANKING) => {
+            "Leave out ORDER BY, and count from the least value"
+        }
+        _ => return None,
+    };
+    Some(invalid!("{} is not supported. {way_out}", code(site.tokens)))
 }
 
 fn check_arguments(site: &CallSite, signature: &Signature, arguments: &[Vec<Token>]) -> Result<()> {

@@ -40,6 +40,8 @@ pub struct CallSite<'a> {
     pub filter: Option<&'a [Token]>,
     /// `OVER` and what follows it, as positions in `tokens`.
     pub over: Option<usize>,
+    /// Whether it has two of `FILTER` or `OVER`, of which the last is noted here.
+    pub repeats_a_clause: bool,
 }
 
 impl<'a> CallSite<'a> {
@@ -52,6 +54,7 @@ impl<'a> CallSite<'a> {
             ignore_nulls: None,
             filter: None,
             over: None,
+            repeats_a_clause: false,
         };
         let mut end = 2;
         loop {
@@ -67,9 +70,11 @@ impl<'a> CallSite<'a> {
                     if filter.is("filter") =>
                 {
                     let skip = usize::from(inner.first().is_some_and(|word| word.is("where")));
-                    site.filter = Some(&inner[skip..]);
+                    site.repeats_a_clause |= site.filter.replace(&inner[skip..]).is_some();
                 }
-                [over, _, ..] if over.is("over") => site.over = Some(end),
+                [over, _, ..] if over.is("over") => {
+                    site.repeats_a_clause |= site.over.replace(end).is_some()
+                }
                 _ => break,
             }
             end += 2;

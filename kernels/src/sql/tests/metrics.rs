@@ -156,6 +156,15 @@ fn a_host_that_cannot_name_its_aggregates_gets_the_outermost_call() {
 }
 
 #[test]
+fn a_stored_call_goes_on_without_a_clause_that_is_not_heeded() {
+    let arguments = crate::sql::Arguments::parse(&selecting("nunique(v IGNORE NULLS)")).unwrap();
+    let call = crate::sql::Call::stored(&arguments, DUCKDB).unwrap();
+    assert!(
+        matches!(&call.query.metrics[0].function, crate::Function::Builtin(name) if name == "nunique")
+    );
+}
+
+#[test]
 fn mistakes_are_named() {
     for (metrics, message) in [
         ("price", "`price` in metrics is outside any aggregate"),
@@ -168,6 +177,10 @@ fn mistakes_are_named() {
         ("sum(*)", "Only count takes `*`"),
         ("quantile(v, q)", "`q` in `quantile(v, q)` must be a plain constant"),
         ("imax(v ORDER BY p)", "`imax(v ORDER BY p)` is not supported"),
+        ("quantile_cont(v, 0.1 ORDER BY v DESC)", "Leave out ORDER BY"),
+        ("nunique(v IGNORE NULLS)", "Use count(DISTINCT x)"),
+        ("count(DISTINCT)", "Say what is to be distinct"),
+        ("sum(v) FILTER (WHERE a) FILTER (WHERE b)", "once each"),
         ("sem(DISTINCT v)", "sem takes no DISTINCT"),
         ("sum(v) OVER (ORDER BY ts)", "The only OVER is that of an aggregate in a hop"),
         ("lag(sym) OVER ()", "Apply other window functions to the result"),
