@@ -4,7 +4,8 @@
 use arrow_array::ArrayRef;
 
 use super::parallel;
-use super::part::{Labels, Part, Segment, wider};
+use super::part::{Part, wider};
+use super::segment::{Labels, Segment};
 use super::shared_keys::SharedKeys;
 use crate::grid::{Grid, SliceCache};
 use crate::keys::Keys;

@@ -14,6 +14,7 @@ mod reader;
 mod regroup;
 mod replay;
 mod revisited;
+mod segment;
 mod sessions;
 mod shared_keys;
 mod slices;

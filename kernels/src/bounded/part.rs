@@ -2,7 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::regroup::{Grouped, Regrouper};
+use super::regroup::Regrouper;
+use super::segment::Segment;
 use super::sessions::SessionGroups;
 use super::slices::SliceGroups;
 use crate::Result;
@@ -10,74 +11,10 @@ use crate::aggregate::Arrival;
 use crate::block::Block;
 use crate::keys::Keys;
 use crate::plan::{Geometry, Layers};
-use crate::states::States;
-
-/// What each group is of.
-#[derive(Default)]
-pub(super) struct Labels {
-    pub(super) keys: Vec<u32>,
-    /// The start of its slice, or for sessions the time of its first row.
-    pub(super) from: Vec<i64>,
-    /// Sessions only: the time of its last row.
-    pub(super) last: Vec<i64>,
-    /// For one block: rows that opened a group.
-    pub(super) openers: Vec<u32>,
-}
-
-impl Labels {
-    pub(super) fn len(&self) -> usize {
-        self.keys.len()
-    }
-
-    /// Adds a group.
-    #[inline]
-    pub(super) fn push(&mut self, key: u32, from: i64) -> u32 {
-        self.keys.push(key);
-        self.from.push(from);
-        (self.keys.len() - 1) as u32
-    }
-
-    pub(super) fn memory_size(&self) -> usize {
-        size_of_val(&self.keys[..]) + size_of_val(&self.from[..]) + size_of_val(&self.last[..])
-    }
-}
 
 enum Grouping {
     Slices(Box<SliceGroups>),
     Sessions(SessionGroups),
-}
-
-/// Groups that are numbered together.
-pub(super) struct Segment {
-    pub(super) labels: Labels,
-    pub(super) states: States,
-    /// Groups that are in no window after all.
-    pub(super) dropped: Vec<u32>,
-}
-
-impl Segment {
-    fn new(plan: &Layers, capacity: usize) -> Self {
-        let mut segment =
-            Self { labels: Labels::default(), states: States::new(plan), dropped: Vec::new() };
-        segment.reserve(capacity);
-        segment
-    }
-
-    /// Makes room for this many groups in all.
-    fn reserve(&mut self, groups: usize) {
-        let more = groups.saturating_sub(self.labels.len());
-        self.labels.keys.reserve_exact(more);
-        self.labels.from.reserve_exact(more);
-        self.states.reserve(groups);
-    }
-
-    fn fold(&mut self, plan: &Layers, (block, groups): Grouped) -> Result<()> {
-        self.states.update_cold(plan, &block, &groups)
-    }
-
-    fn memory_size(&self) -> usize {
-        self.labels.memory_size() + self.states.memory_size()
-    }
 }
 
 /// Ordered input leaves its groups behind, so it fills one segment after another. That spares it
@@ -152,25 +89,19 @@ impl Part {
         ids: &mut [u32],
     ) -> Result<()> {
         self.make_room(plan, block.len())?;
-        let keys = self.keys.len();
+        let (keys, is_regrouping) = (self.keys.len(), self.is_regrouping());
         let any_outside = match &mut self.grouping {
             Grouping::Slices(slices) if slices.is_shuffled(plan, block) => {
-                if self.regrouper.is_none() {
-                    // Shuffled rows come to fill the table that one block spans, or much of it.
-                    let table = (slices.slices_across(block) as usize + 2).saturating_mul(keys);
+                if !is_regrouping {
+                    // Shuffled rows come to fill the table that one block spans, and a little more.
+                    // Room that is never touched takes no memory, while growing leaves a copy behind.
+                    let table = (slices.slices_across(block) as usize).saturating_mul(2 * keys);
                     self.open.reserve(table.min(64 * plan.tuning.partition_groups));
-                    self.regrouper = Regrouper::new(plan);
                 }
                 let any_outside =
                     slices.assign_revisiting(block, ids, keys, &mut self.open.labels)?;
-                if let Some(mut regrouper) = self.regrouper.take() {
-                    self.note(block);
-                    self.open.states.expect(plan, block);
-                    let groups = self.open.labels.len();
-                    let pushed =
-                        regrouper.push(block, ids, groups, |rows| self.open.fold(plan, rows));
-                    self.regrouper = Some(regrouper);
-                    return pushed;
+                if let Some(regrouper) = self.regrouper.take().or_else(|| Regrouper::new(plan)) {
+                    return self.regroup(plan, regrouper, block, ids);
                 }
                 any_outside
             }
@@ -182,6 +113,21 @@ impl Part {
         };
         let (follows, openers) = (self.note(block), &self.open.labels.openers);
         self.open.states.update_each(plan, block, ids, any_outside, Arrival { openers, follows })
+    }
+
+    fn regroup(
+        &mut self,
+        plan: &Layers,
+        regrouper: Regrouper,
+        block: &Block,
+        groups: &[u32],
+    ) -> Result<()> {
+        self.note(block);
+        self.open.states.expect(plan, block);
+        let all_groups = self.open.labels.len();
+        self.regrouper
+            .insert(regrouper)
+            .push(block, groups, all_groups, |rows| self.open.fold(plan, rows))
     }
 
     /// Keeps later rows out of the groups that there are, and returns their number.

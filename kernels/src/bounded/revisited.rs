@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::part::Labels;
+use super::segment::Labels;
 use crate::keys::first_look;
 use crate::states::NO_GROUP;
 

@@ -6,7 +6,7 @@
 
 use hashbrown::HashMap;
 
-use super::part::Labels;
+use super::segment::Labels;
 use crate::plan::Sessions;
 use crate::states::NO_GROUP;
 

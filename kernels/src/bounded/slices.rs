@@ -7,8 +7,8 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::part::Labels;
 use super::revisited::Revisited;
+use super::segment::Labels;
 use crate::Result;
 use crate::aggregate::Run;
 use crate::block::Block;

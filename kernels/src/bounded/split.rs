@@ -6,7 +6,8 @@ use foldhash::quality::FixedState;
 use hashbrown::HashMap;
 
 use super::combine::counting_sort;
-use super::part::{Part, Segment, wider};
+use super::part::{Part, wider};
+use super::segment::Segment;
 use crate::error::invalid;
 use crate::keys::Keys;
 use crate::plan::Layers;
