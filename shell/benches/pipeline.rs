@@ -22,7 +22,7 @@ const RECORDS: usize = 4_000_000;
 const KEYS: usize = 1000;
 /// The mock keeps only 5 MB of each partition, compressed.
 const PARTITIONS: usize = 16;
-const RUNS: usize = 3;
+const RUNS: usize = 7;
 /// Memory is followed over this many times `RECORDS`.
 const ROUNDS: usize = 12;
 
@@ -42,8 +42,10 @@ fn main() -> Result<()> {
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
     let formats: Vec<_> = ["CSV", "JSON"].into_iter().filter(|it| it.contains(&only)).collect();
     if !formats.is_empty() {
-        println!("| M records/s | Arrow's reader | source, decoding | to bars | share |");
-        println!("|---|---|---|---|---|");
+        println!(
+            "| M records/s | Arrow's reader | source, decoding | to bars | share | least share |"
+        );
+        println!("|---|---|---|---|---|---|");
         formats.into_iter().try_for_each(speeds)?;
     }
     if "memory".contains(&only) {
@@ -55,17 +57,24 @@ fn main() -> Result<()> {
 
 fn speeds(format: &str) -> Result<()> {
     let lines = Arc::new(lines(format, 0)?);
-    let arrow = best(|| arrow_speed(format, &lines))?;
+    let arrow = median((0..RUNS).map(|_| arrow_speed(format, &lines)).collect::<Result<_>>()?);
     let (cluster, topic) = topic()?;
     produce(&cluster.bootstrap_servers(), &lines)?;
     let topic = format!("{topic} OPTIONS ('end' latest)");
     for (source, location) in [("socket", serve(Arc::clone(&lines))?), ("Kafka", topic)] {
         let table = ticks(format, &location);
-        let decoding = best(|| speed(&format!("{table} {DECODE}"), ""))?;
         let job = format!("{table} {BARS} WAIT JOB bars; SELECT rows_in FROM jobs()");
-        let bars = best(|| speed(&job, &RECORDS.to_string()))?;
-        let share = 100.0 * bars / decoding;
-        println!("| {format}, {source} | {arrow:.2} | {decoding:.2} | {bars:.2} | {share:.0}% |");
+        // In turns, so that a slow spell of the machine or the broker falls on both.
+        let turn =
+            |_| Ok((speed(&format!("{table} {DECODE}"), "")?, speed(&job, &RECORDS.to_string())?));
+        let (decoding, bars): (Vec<f64>, Vec<f64>) = (0..RUNS).map(turn).collect::<Result<_>>()?;
+        let shares: Vec<_> =
+            bars.iter().zip(&decoding).map(|(bars, decoding)| 100.0 * bars / decoding).collect();
+        let least = shares.iter().copied().fold(f64::INFINITY, f64::min);
+        let [decoding, bars, share] = [decoding, bars, shares].map(median);
+        println!(
+            "| {format}, {source} | {arrow:.2} | {decoding:.2} | {bars:.2} | {share:.0}% | {least:.0}% |"
+        );
     }
     Ok(())
 }
@@ -173,8 +182,9 @@ fn produce(brokers: &str, lines: &[u8]) -> Result<()> {
     Ok(producer.flush(Duration::from_secs(60))?)
 }
 
-fn best(speed: impl Fn() -> Result<f64>) -> Result<f64> {
-    (0..RUNS).try_fold(0.0, |best, _| Ok(speed()?.max(best)))
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
 }
 
 /// The shell, to be run in `folder`.
