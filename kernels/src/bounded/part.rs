@@ -94,8 +94,10 @@ impl Part {
             Grouping::Slices(slices) if slices.is_shuffled(plan, block) => {
                 if !is_regrouping {
                     // Shuffled rows come to fill the table that one block spans, and a little more.
-                    // Room that is never touched takes no memory, while growing leaves a copy behind.
-                    let table = (slices.slices_across(block) as usize).saturating_mul(2 * keys);
+                    // Growing would leave a copy behind.
+                    let table = (slices.slices_across(block) as usize)
+                        .saturating_add(2)
+                        .saturating_mul(keys + keys / 16);
                     self.open.reserve(table.min(64 * plan.tuning.partition_groups));
                 }
                 let any_outside =

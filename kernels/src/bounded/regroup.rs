@@ -13,6 +13,7 @@ use crate::block::{Block, Extent};
 use crate::plan::Layers;
 use crate::position::Positions;
 use crate::states::NO_GROUP;
+use crate::value::native;
 
 /// Few enough that the places where they are written stay in cache.
 const BUCKETS: usize = 64;
@@ -21,17 +22,20 @@ const BUCKETS: usize = 64;
 pub(super) type Grouped = (Block, ScalarBuffer<u32>);
 
 pub(super) struct Regrouper {
-    bucket_rows: usize,
-    filled: [usize; BUCKETS],
+    bucket_rows: u16,
+    filled: [u16; BUCKETS],
     groups: Staged,
     times: Staged,
     positions: Option<Staged>,
     values: Vec<Values>,
 }
 
+/// A bucket, and a row in it.
+type Place = [u16; 2];
+
 /// One column of every bucket.
 struct Staged {
-    bytes: MutableBuffer,
+    buckets: [MutableBuffer; BUCKETS + 1],
     width: usize,
 }
 
@@ -43,63 +47,70 @@ struct Values {
 }
 
 impl Staged {
-    fn new(rows: usize, width: usize) -> Self {
-        Self { bytes: MutableBuffer::from_len_zeroed(rows * width), width }
+    fn new(bucket_rows: usize, width: usize) -> Self {
+        Self {
+            buckets: std::array::from_fn(|_| MutableBuffer::from_len_zeroed(bucket_rows * width)),
+            width,
+        }
     }
 
-    fn put<T: ArrowNativeType>(&mut self, places: &[u32], values: &[T]) {
-        let staged = self.bytes.typed_data_mut::<T>();
-        places.iter().zip(values).for_each(|(&place, &value)| staged[place as usize] = value);
+    fn put<T: ArrowNativeType>(&mut self, places: &[Place], values: &[T]) {
+        let buckets = self.buckets.each_mut().map(MutableBuffer::typed_data_mut::<T>);
+        for (&[bucket, row], &value) in places.iter().zip(values) {
+            buckets[usize::from(bucket)][usize::from(row)] = value;
+        }
     }
 
-    fn rows(&self, start: usize, count: usize) -> Buffer {
-        Buffer::from(&self.bytes[start * self.width..][..count * self.width])
+    /// Empties a bucket that has `count` rows.
+    fn take(&mut self, bucket: usize, count: usize) -> Buffer {
+        let empty = MutableBuffer::from_len_zeroed(self.buckets[bucket].len());
+        let mut rows = std::mem::replace(&mut self.buckets[bucket], empty);
+        rows.truncate(count * self.width);
+        rows.into()
     }
 }
 
 impl Values {
-    fn put(&mut self, places: &[u32], array: &ArrayRef) {
-        let (data, staged) = (array.to_data(), &mut self.staged);
+    fn put(&mut self, places: &[Place], array: &ArrayRef) {
+        let staged = &mut self.staged;
         match staged.width {
-            1 => staged.put::<u8>(places, data.buffer(0)),
-            2 => staged.put::<u16>(places, data.buffer(0)),
-            4 => staged.put::<u32>(places, data.buffer(0)),
-            8 => staged.put::<u64>(places, data.buffer(0)),
-            16 => staged.put::<i128>(places, data.buffer(0)),
-            _ => staged.put::<i256>(places, data.buffer(0)),
+            1 => staged.put::<u8>(places, &native(array)),
+            2 => staged.put::<u16>(places, &native(array)),
+            4 => staged.put::<u32>(places, &native(array)),
+            8 => staged.put::<u64>(places, &native(array)),
+            16 => staged.put::<i128>(places, &native(array)),
+            _ => staged.put::<i256>(places, &native(array)),
         }
-        if array.null_count() > 0 || self.is_null.is_some() {
-            let rows = staged.bytes.len() / staged.width;
-            let flags: Vec<u8> = match array.nulls() {
-                Some(nulls) => nulls.iter().map(|is_valid| u8::from(!is_valid)).collect(),
-                None => vec![0; array.len()],
-            };
-            self.is_null.get_or_insert_with(|| Staged::new(rows, 1)).put(places, &flags);
+        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            let flags: Vec<u8> = nulls.iter().map(|is_valid| u8::from(!is_valid)).collect();
+            let bucket_rows = staged.buckets[0].len() / staged.width;
+            self.is_null.get_or_insert_with(|| Staged::new(bucket_rows, 1)).put(places, &flags);
         }
     }
 
-    fn rows(&self, start: usize, count: usize) -> Result<ArrayRef> {
-        let nulls = self.is_null.as_ref().map(|flags| {
-            let flags = &flags.bytes[start..start + count];
+    fn take(&mut self, bucket: usize, count: usize) -> Result<ArrayRef> {
+        let nulls = self.is_null.as_mut().map(|flags| {
+            let flags = flags.take(bucket, count);
             BooleanBuffer::collect_bool(count, |row| flags[row] == 0).into()
         });
-        let data = ArrayData::builder(self.data_type.clone())
-            .len(count)
-            .add_buffer(self.staged.rows(start, count))
-            .nulls(nulls);
-        Ok(make_array(data.build()?))
+        let data = ArrayData::builder(self.data_type.clone()).len(count).nulls(nulls);
+        Ok(make_array(data.add_buffer(self.staged.take(bucket, count)).build()?))
     }
 }
 
 impl Regrouper {
-    /// `None` unless all values have a fixed width.
+    /// `None` unless all values are numbers, times or the like.
     pub(super) fn new(plan: &Layers) -> Option<Self> {
         // Not a power of two, or all buckets would compete for the same cache sets.
-        let bucket_rows = plan.tuning.partition_groups / 7 + 2;
-        let staged = |width| Staged::new(BUCKETS * bucket_rows + 1, width);
+        let bucket_rows = u16::try_from(plan.tuning.partition_groups / 7 + 2).ok()?;
+        let staged = |width| Staged::new(bucket_rows.into(), width);
         let values = |place| {
             let data_type = plan.input.value_type(place).clone();
-            Some(Values { staged: staged(data_type.primitive_width()?), data_type, is_null: None })
+            // Intervals are aligned as their parts, not as a number of their width.
+            let width = data_type
+                .primitive_width()
+                .filter(|_| !matches!(data_type, DataType::Interval(_)))?;
+            Some(Values { staged: staged(width), data_type, is_null: None })
         };
         Some(Self {
             values: (0..plan.input.values.len()).map(values).collect::<Option<_>>()?,
@@ -138,16 +149,16 @@ impl Regrouper {
     }
 
     /// Gives rows their places until a bucket is full, and returns that. Rows in no window go to a
-    /// place after the last bucket.
-    fn place(&mut self, groups: &[u32], shift: u32, places: &mut Vec<u32>) -> Option<usize> {
-        places.resize(groups.len(), 0);
+    /// bucket that is never read.
+    fn place(&mut self, groups: &[u32], shift: u32, places: &mut Vec<Place>) -> Option<usize> {
+        places.resize(groups.len(), [0; 2]);
         for (row, (place, &group)) in places.iter_mut().zip(groups).enumerate() {
             if group == NO_GROUP {
-                *place = (BUCKETS * self.bucket_rows) as u32;
+                *place = [BUCKETS as u16, 0];
                 continue;
             }
             let bucket = (group >> shift) as usize % BUCKETS;
-            *place = (bucket * self.bucket_rows + self.filled[bucket]) as u32;
+            *place = [bucket as u16, self.filled[bucket]];
             self.filled[bucket] += 1;
             if self.filled[bucket] == self.bucket_rows {
                 places.truncate(row + 1);
@@ -158,22 +169,22 @@ impl Regrouper {
     }
 
     fn take(&mut self, bucket: usize) -> Result<Grouped> {
-        let (start, count) = (bucket * self.bucket_rows, std::mem::take(&mut self.filled[bucket]));
-        let positions = match &self.positions {
+        let count = usize::from(std::mem::take(&mut self.filled[bucket]));
+        let positions = match &mut self.positions {
             Some(staged) => {
-                Positions::Listed { all: staged.rows(start, count).into(), ascend: false }
+                Positions::Listed { all: staged.take(bucket, count).into(), ascend: false }
             }
             None => Positions::consecutive(0, 0..count),
         };
-        let values = self.values.iter().map(|values| values.rows(start, count));
+        let values = self.values.iter_mut().map(|values| values.take(bucket, count));
         let block = Block {
-            times: self.times.rows(start, count).into(),
+            times: self.times.take(bucket, count).into(),
             positions,
             keys: Vec::new(),
             values: values.collect::<Result<_>>()?,
             extent: Extent::UNKNOWN,
         };
-        Ok((block, self.groups.rows(start, count).into()))
+        Ok((block, self.groups.take(bucket, count).into()))
     }
 
     /// Calls `fold` with all the rows that still wait.
@@ -185,6 +196,10 @@ impl Regrouper {
         let values =
             self.values.iter().flat_map(|values| [Some(&values.staged), values.is_null.as_ref()]);
         let own = [Some(&self.groups), Some(&self.times), self.positions.as_ref()];
-        values.chain(own).flatten().map(|staged| staged.bytes.len()).sum()
+        values
+            .chain(own)
+            .flatten()
+            .map(|staged| staged.buckets.len() * staged.buckets[0].len())
+            .sum()
     }
 }
