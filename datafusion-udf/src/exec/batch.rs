@@ -171,6 +171,8 @@ fn consume(
             part.settle(spill.as_deref())?;
             peak.set_max(part.memory.size());
         }
+        let _timer = job.compute.timer();
+        part.aggregator.fold_waiting_rows().or_exec_error()?;
         Ok(part)
     }
 }

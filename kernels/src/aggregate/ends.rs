@@ -152,9 +152,11 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> Aggregate
         }
     }
 
-    fn finish(&self, states: Vec<Row<V>>) -> Result<Vec<ArrayRef>> {
+    fn finish(&self, mut states: Vec<Row<V>>) -> Result<Vec<ArrayRef>> {
         let nulls = validity(states.iter().map(|row| row.place & 1 == 1));
-        Ok(vec![V::array(&self.0, states.into_iter().map(|row| row.value).collect(), nulls)?])
+        // `into_iter` would leave the values in the states' allocation, which is thrice their size.
+        let values = states.iter_mut().map(|row| std::mem::take(&mut row.value)).collect();
+        Ok(vec![V::array(&self.0, values, nulls)?])
     }
 
     fn heap_size(&self, state: &Row<V>) -> usize {

@@ -113,6 +113,19 @@ impl Aggregator {
         }
     }
 
+    /// Folds any rows that wait in buffers, and frees those. Combining does this too, but after the
+    /// last batch of a thread it is best done there, so that the thread can use the memory again.
+    ///
+    /// # Errors
+    ///
+    /// As [`push`](Self::push).
+    pub fn fold_waiting_rows(&mut self) -> Result<()> {
+        match &mut self.work {
+            Work::Folding(part) => part.finish(&self.plan.0),
+            _ => Ok(()),
+        }
+    }
+
     /// About how many bytes it holds.
     pub fn memory_size(&self) -> usize {
         match &self.work {

@@ -169,6 +169,8 @@ impl Sheet {
                 metrics.extend(filler.markers()?);
             }
         }
+        self.starts.shrink_to_fit();
+        self.ends.shrink_to_fit();
         let mut columns =
             vec![plan.bounds_axis.array(self.starts)?, plan.bounds_axis.array(self.ends)?];
         columns.extend(keys.into_iter().chain(metrics));

@@ -102,6 +102,9 @@ impl Delivery {
                 }
                 for (turn, (rows, batch)) in batches.iter().enumerate() {
                     parts[turn % count].push_at(batch, Position::From(rows.start as _))?;
+                    if turn == 5 {
+                        parts[0].fold_waiting_rows()?;
+                    }
                 }
                 parts
             }
