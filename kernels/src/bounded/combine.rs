@@ -173,15 +173,32 @@ fn refuse_absurd_output(
 /// Whether a sample of groups follow another of their key more often than one of their slice.
 /// Where the order is free, reading groups as they lie in memory is much the faster.
 fn lie_by_key(parts: &[&Labels]) -> bool {
-    let (mut same_key, mut same_slice, mut keys_differ) = (0, 0, false);
+    let (same_key, same_slice, _) = neighbours(parts);
+    let keys_differ = |part: &&Labels| sample(part).any(|group| part.keys[group] != part.keys[0]);
+    parts.iter().any(keys_differ) && same_key > 8 * same_slice
+}
+
+fn sample(part: &Labels) -> impl Iterator<Item = usize> + use<> {
+    (1..part.len()).step_by(part.len() / 64 + 1)
+}
+
+/// In a sample of groups, how many follow one of their key, how many one of their slice, and its size.
+fn neighbours(parts: &[&Labels]) -> (usize, usize, usize) {
+    let (mut same_key, mut same_slice, mut sampled) = (0, 0, 0);
     for part in parts {
-        for group in (1..part.len()).step_by(part.len() / 64 + 1) {
+        for group in sample(part) {
             same_key += usize::from(part.keys[group] == part.keys[group - 1]);
             same_slice += usize::from(part.from[group] == part.from[group - 1]);
-            keys_differ |= part.keys[group] != part.keys[0];
+            sampled += 1;
         }
     }
-    keys_differ && same_key > 8 * same_slice
+    (same_key, same_slice, sampled)
+}
+
+/// Whether most of a sample of groups follow one of another key and another slice.
+fn lie_in_no_order(parts: &[&Labels]) -> bool {
+    let (same_key, same_slice, sampled) = neighbours(parts);
+    2 * (same_key + same_slice) < sampled
 }
 
 /// The least rank of each partition but the first, from a sample.
@@ -194,8 +211,9 @@ fn splitters(
 ) -> Vec<i128> {
     const SAMPLES_PER_PARTITION: usize = 16;
     // States that grow with their rows are much work even when they are few, and so are groups
-    // that each make many windows.
+    // that each make many windows or must each be sorted into place.
     let is_heavy = plan.metrics.tasks.iter().any(|task| task.prototype.grows())
+        || by_time && lie_in_no_order(parts)
         || grid.is_some_and(|grid| grid.overlaps())
         || plan.gaps.is_some();
     let partition_groups = if is_heavy {

@@ -93,12 +93,7 @@ impl Part {
         let any_outside = match &mut self.grouping {
             Grouping::Slices(slices) if slices.is_shuffled(plan, block) => {
                 if !is_regrouping {
-                    // Shuffled rows come to fill the table that one block spans, and a little more.
-                    // Growing would leave a copy behind.
-                    let table = (slices.slices_across(block) as usize)
-                        .saturating_add(2)
-                        .saturating_mul(keys + keys / 16);
-                    self.open.reserve(table.min(64 * plan.tuning.partition_groups));
+                    self.open.reserve(slices.expect_shuffled(plan, block, keys));
                 }
                 let any_outside =
                     slices.assign_revisiting(block, ids, keys, &mut self.open.labels)?;

@@ -27,6 +27,11 @@ pub(super) struct Revisited {
 }
 
 impl Revisited {
+    /// Makes room for the slots of a table of about this many groups.
+    pub(super) fn reserve(&mut self, groups: usize) {
+        self.slots.reserve_exact((groups + groups / 4).saturating_sub(self.slots.len()));
+    }
+
     /// Where a key's group in the slice that starts at `from` would be, or a number beyond all slots.
     /// No two slices start less than `1 << shift` apart, as a rule.
     #[inline(always)]

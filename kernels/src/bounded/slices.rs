@@ -117,7 +117,7 @@ impl SliceGroups {
     }
 
     /// About how many slice edges lie among a block's times.
-    pub(super) fn slices_across(&self, block: &Block) -> u64 {
+    fn slices_across(&self, block: &Block) -> u64 {
         block.extent.greatest.abs_diff(block.extent.least) / self.typical_slice as u64
     }
 
@@ -189,6 +189,15 @@ impl SliceGroups {
         let slices = self.slices_across(block);
         let descents = || block.times.windows(2).take(16).filter(|pair| pair[1] < pair[0]).count();
         self.older.groups > plan.tuning.partition_groups / 2 && slices >= 4 && descents() >= 4
+    }
+
+    /// Makes room for the groups that shuffled rows will have, and returns how many that is: those of
+    /// the table that one block spans, and a little more. Growing would leave a copy behind.
+    pub(super) fn expect_shuffled(&mut self, plan: &Layers, block: &Block, keys: usize) -> usize {
+        let slices = (self.slices_across(block) as usize).saturating_add(2);
+        let groups = slices.saturating_mul(keys + keys / 16).min(64 * plan.tuning.partition_groups);
+        self.older.reserve(groups);
+        groups
     }
 
     /// As [`assign`](Self::assign), for shuffled rows, to which the cheaper ways would only give
