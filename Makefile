@@ -74,7 +74,7 @@ test-valgrind: $(VENV)/cli.installed
 # Fuzzes each parser for FUZZ_SECONDS. Needs `cargo install --locked cargo-fuzz`.
 fuzz:
 	for target in $$(cargo fuzz list); do \
-		cargo fuzz run --dev --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+		cargo fuzz run --dev --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 || exit; \
 	done
 
 # Kills a job again and again while it reads from a real broker, on loopback.

@@ -1,6 +1,6 @@
 //! Evenly spaced local times, and the instants at which a zone's clock reads them.
 
-use crate::time::{Length, Span, Zone, add_months, floor_div};
+use crate::time::{Length, Span, Zone, add_months};
 
 /// The local times `origin + k * step + offset`, for every integer `k`.
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +33,7 @@ impl Lattice {
     /// The last `k` whose point is at or before `local`.
     pub fn index(&self, local: i128) -> i128 {
         let first = self.origin + self.offset.average(self.day);
-        let mut k = floor_div(local - first, self.step.average(self.day));
+        let mut k = self.step.count_in(local - first, self.day);
         if !self.is_regular() {
             while self.at(k) > local {
                 k -= 1;

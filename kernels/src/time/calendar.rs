@@ -40,6 +40,16 @@ impl Length {
         }
     }
 
+    /// How many average lengths fit in `ticks`. A rounded [`average`](Self::average) would be
+    /// off by a share of them, and by a large one where a tick is a day.
+    pub fn count_in(self, ticks: i128, day: i128) -> i128 {
+        let (days, months) = (i128::from(CYCLE_DAYS), i128::from(CYCLE_MONTHS));
+        match self.months {
+            0 => floor_div(ticks, self.ticks),
+            _ => floor_div(ticks * months, self.months * day * days + self.ticks * months),
+        }
+    }
+
     /// A lower bound on the ticks that it spans, wherever it starts.
     pub fn shortest(self, day: i128) -> i128 {
         (self.months / 12 * 365 + self.months % 12 * 28) * day + self.ticks

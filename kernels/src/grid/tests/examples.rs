@@ -121,6 +121,16 @@ fn infinite_times_are_in_no_window_and_bounds_must_fit_the_type() {
 }
 
 #[test]
+fn months_of_dates_are_found_however_far_they_are_shifted() {
+    const CALENDAR_CYCLE: i64 = 146_097;
+    let shifted = |days| Window { shift: Some(Duration::days(days)), ..tumble("1 month") };
+    let windows = |days| assign(&shifted(days), &DataType::Date32, vec![-1, 20_089]).unwrap();
+    for cycles in [1, -2_000_000_000_000, 2_000_000_000_000] {
+        assert_eq!(windows(cycles * CALENDAR_CYCLE + 5), windows(5));
+    }
+}
+
+#[test]
 fn impossible_windows_are_refused_by_name() {
     let hours = |ranges: &[(&str, &str)]| Window {
         hours: ranges.iter().map(|(from, to)| (moment(from), moment(to))).collect(),
