@@ -104,6 +104,16 @@ impl Key {
         self.wake = i64::MIN;
     }
 
+    /// Adds newer panes, given newest first, each with the clock that emits it.
+    pub(super) fn append(&mut self, panes: impl Iterator<Item = (Pane, i64)>) {
+        let own = self.panes.len();
+        for (pane, closes) in panes {
+            self.panes.push(pane);
+            (self.wake, self.holds_rows) = (self.wake.min(closes), true);
+        }
+        self.panes[own..].reverse();
+    }
+
     /// Every pane that has a group, queued rows too.
     pub(super) fn all_panes(&self) -> impl Iterator<Item = &Pane> {
         self.panes.iter().chain(self.numbering.iter().flat_map(|numbering| &numbering.queue))

@@ -2,8 +2,10 @@
 
 mod by_count;
 mod clocks;
+mod cohorts;
 mod emitter;
 mod envelope;
+mod in_cohorts;
 mod in_sessions;
 mod key;
 mod ledger;
@@ -316,6 +318,7 @@ impl Stream {
             clocks: Clocks { first, ..self.clocks },
             began_at: self.clocks.shared(&plan.rules),
             notes_all_keys: is_tracked,
+            uses_cohorts: !is_tracked && in_cohorts::suit(plan),
             late: Vec::new(),
         };
         let outcome = if ending == Ending::Discarded { Ok(()) } else { turn.ring_timers() }

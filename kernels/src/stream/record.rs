@@ -79,7 +79,8 @@ impl Stream {
         let mut groups = Vec::new();
         for &id in ids {
             self.table.ids.write(id, out)?;
-            let key = self.table.keys[id as usize].as_deref();
+            let key = self.table.get(id);
+            let key = key.as_deref();
             stored::write(&key.map(|key| (self.table.hot[id as usize].latest, key)), out)?;
             for pane in key.into_iter().flat_map(Key::all_panes) {
                 let (continues, new_rows) = descent(self, pane.group);

@@ -33,6 +33,8 @@ impl Stream {
     /// A snapshot costs as much as the state is large. Changes cost as much as the keys that
     /// batches touched, so they can be stored after every batch, and replaced by a snapshot now and then.
     pub fn track_changes(&mut self) {
+        // The log is by key.
+        self.table.dissolve_cohorts(&self.plan.0, &self.clocks);
         self.changes = Some(Vec::new());
     }
 

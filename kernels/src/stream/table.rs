@@ -1,8 +1,12 @@
 //! A stream's keys, with what it takes to undo a turn's changes to them.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use arrow_array::ArrayRef;
 
 use super::clocks::Clocks;
+use super::cohorts::Cohorts;
 use super::key::Key;
 use super::timers::Timers;
 use crate::Result;
@@ -31,6 +35,12 @@ impl Hot {
         Self { from: 0, span: 0, latest: i64::MIN, group: NO_GROUP, foreign: false, saved: false };
     const FOREIGN: Self = Self { from: i64::MIN, span: u64::MAX, foreign: true, ..Self::COLD };
 
+    #[inline]
+    pub(super) fn warm(&mut self, times: Range<i64>, group: u32) {
+        let span = times.end.max(times.start).abs_diff(times.start);
+        (self.from, self.span, self.group) = (times.start, span, group);
+    }
+
     fn cool(&mut self) {
         self.span = 0;
     }
@@ -46,9 +56,12 @@ pub(super) struct Shard {
 pub(super) struct Table {
     pub(super) ids: Keys,
     pub(super) hot: Vec<Hot>,
-    /// `None` for a key that was forgotten.
+    /// `None` for a key that was forgotten, or whose panes are all in cohorts.
     pub(super) keys: Vec<Option<Box<Key>>>,
+    pub(super) cohorts: Cohorts,
+    /// The keys that are in either, now and when the turn began.
     pub(super) live: usize,
+    live_before: usize,
     pub(super) shard: Shard,
     /// Keys that may have rows that no result has shown, under `update_every`.
     pub(super) waiting: Vec<u32>,
@@ -74,7 +87,9 @@ impl Table {
             ids: Keys::new(&plan.key_codecs, plan.tuning.level),
             hot: Vec::new(),
             keys: Vec::new(),
+            cohorts: Cohorts::new(),
             live: 0,
+            live_before: 0,
             shard,
             waiting: Vec::new(),
             clock_timers: Timers::default(),
@@ -133,9 +148,70 @@ impl Table {
     /// Takes a key out to change it. Its rows leave the fast path until it is warmed again.
     #[inline]
     pub(super) fn take(&mut self, id: u32) -> Box<Key> {
+        let mut key = self.take_without_cohorts(id);
+        if self.cohorts.has(id) {
+            key.append(self.cohorts.panes(id));
+            self.cohorts.move_out(id);
+            self.live -= 1;
+        }
+        key
+    }
+
+    /// As [`take`](Self::take), for work on panes that are older than the key's cohorts.
+    #[inline]
+    pub(super) fn take_without_cohorts(&mut self, id: u32) -> Box<Key> {
         self.save(id);
         self.hot[id as usize].cool();
-        self.keys[id as usize].take().inspect(|_| self.live -= 1).unwrap_or_default()
+        let key = self.keys[id as usize].take();
+        self.live -= usize::from(key.is_some() && !self.cohorts.has(id));
+        key.unwrap_or_default()
+    }
+
+    /// A key with all its panes, unless it was forgotten.
+    pub(super) fn get(&self, id: u32) -> Option<Cow<'_, Key>> {
+        let mut key = self.keys[id as usize].as_deref().map(Cow::Borrowed);
+        if self.cohorts.has(id) {
+            key.get_or_insert_default().to_mut().append(self.cohorts.panes(id));
+        }
+        key
+    }
+
+    #[inline]
+    pub(super) fn join_cohort(&mut self, id: u32, group: u32) {
+        self.count_if_new(id);
+        self.cohorts.join(id, group);
+    }
+
+    /// Takes note that a cohort with a pane of the key has closed.
+    #[inline]
+    pub(super) fn leave_cohort(&mut self, id: u32) {
+        if !self.cohorts.has(id) {
+            self.hot[id as usize].cool();
+            self.live -= usize::from(self.keys[id as usize].is_none());
+        }
+    }
+
+    /// Moves all panes to their keys.
+    pub(super) fn dissolve_cohorts(&mut self, plan: &Layers, clocks: &Clocks) {
+        if self.cohorts.frontier().is_some() {
+            for id in self.live_ids() {
+                let key = self.take(id);
+                self.put(plan, clocks, id, key);
+            }
+            self.cohorts = Cohorts::new();
+            self.commit();
+        }
+    }
+
+    #[inline]
+    fn is_live(&self, id: u32) -> bool {
+        self.keys[id as usize].is_some() || self.cohorts.has(id)
+    }
+
+    #[inline]
+    fn count_if_new(&mut self, id: u32) {
+        self.live += usize::from(!self.is_live(id));
+        self.most_live = self.most_live.max(self.live);
     }
 
     /// Puts a key back, and sets its timers.
@@ -156,9 +232,8 @@ impl Table {
                 true => {}
             }
         }
+        self.count_if_new(id);
         self.keys[id as usize] = Some(key);
-        self.live += 1;
-        self.most_live = self.most_live.max(self.live);
     }
 
     #[inline]
@@ -185,6 +260,8 @@ impl Table {
             self.spare.extend(copy.filter(|_| self.spare.len() < SPARE_KEYS));
         }
         self.latest_before.clear();
+        self.cohorts.commit();
+        self.live_before = self.live;
     }
 
     pub(super) fn roll_back(&mut self, plan: &Layers, clocks: &Clocks) {
@@ -194,16 +271,18 @@ impl Table {
             self.hot[id as usize].latest = latest;
         }
         for (id, key) in std::mem::take(&mut self.before) {
-            self.take(id);
+            self.take_without_cohorts(id);
             self.hot[id as usize].saved = false;
             if let Some(key) = key {
                 self.install(plan, clocks, id, key);
             }
         }
+        self.cohorts.roll_back(|id| self.hot[id as usize].cool());
+        self.live = self.live_before;
     }
 
     pub(super) fn live_ids(&self) -> Vec<u32> {
-        (0..self.keys.len()).filter(|&id| self.keys[id].is_some()).map(|id| id as u32).collect()
+        (0..self.keys.len() as u32).filter(|&id| self.is_live(id)).collect()
     }
 
     /// Gives up the ids of forgotten keys, once they outnumber the others. Keys that come back
@@ -218,6 +297,7 @@ impl Table {
         if plan.key_codecs.is_empty() || !outnumber(self.live) || !is_paid_for {
             return Ok(());
         }
+        self.dissolve_cohorts(plan, clocks);
         let (mut fresh, live) = (Self::new(plan, self.shard), self.live_ids());
         let ids = fresh.ids.adopt(&self.ids, live.iter().copied())?;
         fresh.admit_new_ids()?;
@@ -225,6 +305,7 @@ impl Table {
             fresh.hot[id as usize] = self.hot[old as usize];
             fresh.install(plan, clocks, id, self.keys[old as usize].take().unwrap_or_default());
         }
+        fresh.commit();
         *self = fresh;
         Ok(())
     }
@@ -236,5 +317,6 @@ impl Table {
             + size_of_val(&self.keys[..])
             + (self.live + self.spare.len()) * size_of::<Key>()
             + timers
+            + self.cohorts.memory_size()
     }
 }

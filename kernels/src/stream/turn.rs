@@ -43,6 +43,7 @@ pub(super) struct Turn<'a> {
     pub(super) began_at: i64,
     /// Whether every key that gets a row must be noted, for the log of changes.
     pub(super) notes_all_keys: bool,
+    pub(super) uses_cohorts: bool,
     /// The positions of the late rows.
     pub(super) late: Vec<i64>,
 }
@@ -68,20 +69,24 @@ impl Turn<'_> {
         };
         self.clocks.rows_in += own_rows as u64;
         self.emitter.begin(block, own_rows < times.len())?;
+        let mut gate = self.gate();
         loop {
             match self.needs_own_time() {
-                true => self.take_plain_rows::<true>(&times),
-                false => self.take_plain_rows::<false>(&times),
+                true => self.take_plain_rows::<true>(&times, gate),
+                false => self.take_plain_rows::<false>(&times, gate),
             }
             let row = self.emitter.judged;
             let Some(&time) = times.get(row) else { return Ok(()) };
-            self.judge(self.emitter.ids[row], time, positions.at(row))?;
+            if time >= gate || !self.join_cohort(self.emitter.ids[row], time) {
+                self.judge(self.emitter.ids[row], time, positions.at(row))?;
+                gate = self.gate();
+            }
         }
     }
 
     /// Takes rows for as long as they neither open nor close anything, nor are late.
-    fn take_plain_rows<const OWN_TIME: bool>(&mut self, times: &[i64]) {
-        let (gate, start) = (self.gate(), self.emitter.judged);
+    fn take_plain_rows<const OWN_TIME: bool>(&mut self, times: &[i64], gate: i64) {
+        let start = self.emitter.judged;
         let reach = if let Shape::Session(sessions) = self.shape {
             sessions.reach.unsigned_abs()
         } else {
@@ -109,8 +114,8 @@ impl Turn<'_> {
     #[inline]
     fn gate(&self) -> i64 {
         let rules = &self.plan.rules;
-        let closing =
-            rules.watermark.map(|delay| self.table.clock_timers.next().saturating_add(delay));
+        let next = self.table.clock_timers.next().min(self.table.cohorts.next());
+        let closing = rules.watermark.map(|delay| next.saturating_add(delay));
         let closing = closing.filter(|&time| time <= self.clocks.hold).unwrap_or(i64::MAX);
         let ahead = if rules.max_ahead.is_some() && self.clocks.latest == i64::MIN {
             i64::MIN
@@ -129,6 +134,10 @@ impl Turn<'_> {
             if !is_stray {
                 self.clocks.latest = self.clocks.latest.max(time);
             }
+            return self.ring_timers();
+        }
+        self.start_cohort(time)?;
+        if self.join_cohort(id, time) {
             return self.ring_timers();
         }
         let mut key = self.check_out(id)?;
@@ -177,9 +186,7 @@ impl Turn<'_> {
             // A row never closes the session that it joins.
             let own_delay = rules.own_delay.filter(|_| !self.is_one_session(key));
             let waking = own_delay.map_or(i64::MAX, |delay| key.wake.saturating_add(delay));
-            let hot = &mut self.table.hot[id as usize];
-            let span = times.end.min(waking).max(times.start).abs_diff(times.start);
-            (hot.from, hot.span, hot.group) = (times.start, span, group);
+            self.table.hot[id as usize].warm(times.start..times.end.min(waking), group);
         }
     }
 
@@ -193,7 +200,12 @@ impl Turn<'_> {
 
     #[inline]
     fn take_key(&mut self, id: u32) -> Box<Key> {
-        let mut key = self.table.take(id);
+        let key = self.table.take(id);
+        self.with_latest(id, key)
+    }
+
+    #[inline]
+    fn with_latest(&self, id: u32, mut key: Box<Key>) -> Box<Key> {
         if let (Shape::Session(_), Some(newest)) = (self.shape, key.panes.last_mut()) {
             // The fast path extends a session by moving only the key's latest time.
             newest.last = newest.last.max(self.table.hot[id as usize].latest);
@@ -255,11 +267,13 @@ impl Turn<'_> {
             self.table.clock_timers.ring(shared).or_else(|| self.table.idle_timers.ring(now))
         {
             if self.table.keys[id as usize].is_some() && !self.postpone_session(id, shared) {
-                let key = self.check_out(id)?;
+                let key = self.table.take_without_cohorts(id);
+                let mut key = self.with_latest(id, key);
+                self.catch_up(id, &mut key)?;
                 self.check_in(id, key)?;
             }
         }
-        Ok(())
+        self.close_cohorts(shared)
     }
 
     /// One call's output is all in memory, so a jump must not fill too much over all keys together.

@@ -56,6 +56,44 @@ fn grids() {
     streams_like_the_model(with_clocks(cases(generate::grids(), bars())));
 }
 
+/// Streams whose panes are kept by slice, unless changes are tracked.
+fn in_cohorts() -> impl Strategy<Value = Case> {
+    let shapes = prop_oneof![generate::tumbles(), generate::partial_grids()].boxed();
+    (with_clocks(cases(shapes, bars())), 0..25_i64).prop_map(|(mut case, delay)| {
+        let rules = &mut case.query.event_time;
+        (rules.watermark, rules.emit) = (Some(Ticks(delay)), Emit::Final);
+        (rules.key_watermark, rules.resolution) = (None, None);
+        case
+    })
+}
+
+#[test]
+fn cohorts() {
+    streams_like_the_model(in_cohorts());
+}
+
+#[test]
+fn cohorts_hold_the_same_keys_through_undone_turns_snapshots_and_tracking() {
+    let steps = proptest::collection::vec(0..12_u8, 1..20);
+    check((in_cohorts(), Cuts::any(), steps), |(case, cuts, steps)| {
+        let (mut stream, mut by_key) = (Stream::new(&case.plan())?, Stream::new(&case.plan())?);
+        by_key.track_changes();
+        let (mut ours, mut expected) = (Streamed::default(), Streamed::default());
+        for (batch, step) in cuts.batches(&case).iter().zip(steps.iter().cycle()) {
+            match step {
+                0 => stream.track_changes(),
+                1..3 => stream = Stream::restore(&case.plan(), &stream.snapshot(b"")?)?.0,
+                3..6 => drop(stream.open_windows()?),
+                _ => {}
+            }
+            ours.push(&case, &mut stream, batch)?;
+            expected.push(&case, &mut by_key, batch)?;
+            prop_assert_eq!(stream.counters().keys, by_key.counters().keys);
+        }
+        ours.same_as(&expected, &case)
+    });
+}
+
 #[test]
 fn sessions() {
     streams_like_the_model(with_clocks(cases(generate::sessions(), bars())));

@@ -37,8 +37,8 @@ fn a_failed_push_changes_nothing() {
                     assert!(matches!(stream.push(&poison), Err(Error::Overflow(_))));
                     let after = stream.counters();
                     assert_eq!(
-                        (after.rows_in, after.late, after.emitted),
-                        (before.rows_in, before.late, before.emitted)
+                        (after.rows_in, after.late, after.emitted, after.keys),
+                        (before.rows_in, before.late, before.emitted, before.keys)
                     );
                     Ok(())
                 })?;

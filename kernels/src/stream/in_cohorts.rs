@@ -1,0 +1,83 @@
+//! Event time for the panes that [`Cohorts`](super::cohorts::Cohorts) keep.
+
+use super::key::Pane;
+use super::turn::{Shape, Turn};
+use crate::grid::SliceCache;
+use crate::output::Firing;
+use crate::plan::Layers;
+use crate::states::NO_GROUP;
+use crate::{Emit, Result};
+
+/// Whether the shared clock alone emits each pane once, as a window, and expires it with that.
+pub(super) fn suit(plan: &Layers) -> bool {
+    plan.slices_are_windows && plan.rules.emit != Emit::Updates && !plan.rules.needs_own_time()
+}
+
+impl Turn<'_> {
+    /// Starts a cohort for a row that is after all others, and not late.
+    pub(super) fn start_cohort(&mut self, time: i64) -> Result<()> {
+        let (Shape::Grid(grid), true) = (self.shape, self.uses_cohorts) else { return Ok(()) };
+        if self.table.cohorts.frontier().is_some_and(|frontier| time < frontier.times.end) {
+            return Ok(());
+        }
+        let (rules, slice) =
+            (&self.plan.rules, self.slices.get_or_insert_with(|| SliceCache::new(grid)).get(time)?);
+        if let Some(window) = grid.window_after(time).filter(|_| slice.covered) {
+            let closes = window.to.saturating_add(rules.emit_delay);
+            if self.clocks.shared(rules) < closes && closes < i64::MAX {
+                self.table.cohorts.start(slice.from..slice.to, window, closes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the row that is being judged, if it is in the newest cohort and its key holds no
+    /// pane that is as new.
+    #[inline(always)]
+    pub(super) fn join_cohort(&mut self, id: u32, time: i64) -> bool {
+        let Some(times) = self.table.cohorts.frontier().map(|cohort| cohort.times.clone()) else {
+            return false;
+        };
+        let own_newest = self.table.keys[id as usize].as_ref().and_then(|key| key.panes.last());
+        if !times.contains(&time) || own_newest.is_some_and(|pane| pane.from >= times.start) {
+            return false;
+        }
+        let group = match self.table.cohorts.group_in_frontier(id) {
+            Some(group) => {
+                self.emitter.assign(group);
+                group
+            }
+            None => {
+                let group = self.emitter.open_pane(times.start, time).group;
+                self.table.join_cohort(id, group);
+                group
+            }
+        };
+        self.table.hot[id as usize].warm(times, group);
+        self.clocks.latest = self.clocks.latest.max(time);
+        true
+    }
+
+    /// Emits the cohorts that `clock` has reached.
+    #[inline]
+    pub(super) fn close_cohorts(&mut self, clock: i64) -> Result<()> {
+        while let Some((cohort, members)) = self.table.cohorts.close(clock) {
+            for number in members {
+                let member = self.table.cohorts.member(number);
+                if member.group != NO_GROUP {
+                    let pane = [Pane::new(cohort.times.start, cohort.times.start, member.group)];
+                    self.table.leave_cohort(member.key);
+                    self.emitter.fire(
+                        self.table,
+                        member.key,
+                        &cohort.window,
+                        &pane,
+                        Firing::OnTime,
+                    )?;
+                    self.emitter.ledger.release(member.group);
+                }
+            }
+        }
+        Ok(())
+    }
+}
