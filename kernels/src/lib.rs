@@ -40,6 +40,7 @@ mod assign;
 mod block;
 mod bounded;
 mod error;
+mod fetch;
 mod grid;
 mod keys;
 pub mod limits;

@@ -26,6 +26,8 @@ pub(crate) struct Cell {
 pub(crate) struct Layout<'a> {
     /// Each pane's first cell.
     pub(crate) cells: &'a [Cell],
+    /// The same cells as runs of neighbouring groups, if those are long.
+    pub(crate) runs: Option<&'a [(Cell, usize)]>,
     /// The other cells, each with the index of its pane plus `first_pane`.
     pub(crate) more: &'a [(usize, Cell)],
     pub(crate) first_pane: usize,
@@ -37,9 +39,21 @@ impl Layout<'_> {
     /// A value for each pane, from those of its cells.
     #[inline(always)]
     pub(crate) fn gather<T>(&self, of: impl Fn(Cell) -> T, add: impl Fn(&mut T, Cell)) -> Vec<T> {
-        let mut panes: Vec<T> = self.cells.iter().map(|&cell| of(cell)).collect();
+        self.join(self.cells.iter().map(|&cell| of(cell)).collect(), add)
+    }
+
+    #[inline(always)]
+    fn join<T>(&self, mut panes: Vec<T>, add: impl Fn(&mut T, Cell)) -> Vec<T> {
         self.more.iter().for_each(|&(pane, cell)| add(&mut panes[pane - self.first_pane], cell));
         panes
+    }
+
+    /// The value of [`runs`](Self::runs): each one's first cell and length.
+    pub(crate) fn long_runs(&self) -> Option<Vec<(Cell, usize)>> {
+        let most = self.cells.len() / 8;
+        let runs = self.cells.chunk_by(|a, b| (a.part, a.group + 1) == (b.part, b.group));
+        let runs: Vec<_> = runs.map(|run| (run[0], run.len())).take(most + 1).collect();
+        (runs.len() <= most).then_some(runs)
     }
 }
 
@@ -228,10 +242,14 @@ impl<A: Aggregate> Accumulator for Column<A> {
             parts.ok_or_else(|| invalid!("only aggregators of one plan can be combined"))?;
         let states: Vec<&[A::State]> = parts.iter().map(|part| &part.states[..]).collect();
         let state = |cell: Cell| &states[cell.part as usize][cell.group as usize];
-        let panes = layout.gather(
-            |cell| state(cell).clone(),
-            |pane, cell| self.aggregate.merge(pane, state(cell)),
-        );
+        let mut panes = Vec::with_capacity(layout.cells.len());
+        match layout.runs {
+            Some(runs) => runs.iter().for_each(|&(Cell { part, group }, length)| {
+                panes.extend_from_slice(&states[part as usize][group as usize..][..length]);
+            }),
+            None => panes.extend(layout.cells.iter().map(|&cell| state(cell).clone())),
+        }
+        let panes = layout.join(panes, |pane, cell| self.aggregate.merge(pane, state(cell)));
         let results = match layout.windows {
             None => self.aggregate.finish(panes)?,
             Some(windows) => self.aggregate.finish_windows(panes, windows)?,

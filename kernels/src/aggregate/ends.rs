@@ -31,7 +31,7 @@ fn build<const LATEST: bool, const SKIPS_NULLS: bool>(
     Ok(with_value!(codec, V => erase(End::<V, LATEST, SKIPS_NULLS>(codec, PhantomData))))
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Row<V> {
     time: i64,
     /// The position, doubled, plus one if the value is not NULL.
@@ -91,11 +91,11 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
             }
         }
         match (rows.arrival.follows, rows.groups, rows.mask) {
-            (true, Groups::Each(groups), None) if LATEST => {
-                for (row, &group) in rows.column(groups).iter().enumerate() {
-                    states[group as usize] = offered.row(row);
-                }
-            }
+            (true, Groups::Each(_), None) if LATEST => rows.for_each(
+                states,
+                #[inline(always)]
+                move |held, row| *held = offered.row(row),
+            ),
             (true, Groups::Each(_), None) => {}
             _ => rows.reduce(
                 states,
@@ -153,7 +153,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> Aggregate
     }
 
     fn finish(&self, mut states: Vec<Row<V>>) -> Result<Vec<ArrayRef>> {
-        let nulls = validity(states.iter().map(|row| row.place & 1 == 1));
+        let nulls = validity(&states, |row| row.place & 1 == 1);
         // `into_iter` would leave the values in the states' allocation, which is thrice their size.
         let values = states.iter_mut().map(|row| std::mem::take(&mut row.value)).collect();
         Ok(vec![V::array(&self.0, values, nulls)?])

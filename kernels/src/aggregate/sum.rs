@@ -279,7 +279,7 @@ impl<T: Total, N: Tally> Aggregate for Sum<T, N> {
         let terms = rows.column(&terms);
         rows.reduce(
             states,
-            |(total, tally), row| {
+            move |(total, tally), row| {
                 total.add(terms[row]);
                 tally.add(1);
             },

@@ -73,7 +73,7 @@ fn update<W: Point>(rows: &Rows<'_>, states: &mut [Sums]) {
     let (values, weights) = (rows.column(&values), rows.column(&weights));
     rows.reduce(
         states,
-        |sums, row| add(sums, terms(values[row], weights[row])),
+        move |sums, row| add(sums, terms(values[row], weights[row])),
         |sums, run| vectorised!(rows.level, add_run(sums, &values[run.clone()], &weights[run])),
     );
 }
@@ -104,8 +104,7 @@ impl Aggregate for Weighted {
                 products
                     / (self.value_divisor * if average { weights } else { self.weight_divisor })
             };
-            let nulls =
-                average.then(|| validity(states.iter().map(|sums| sums[1] != 0.0))).flatten();
+            let nulls = average.then(|| validity(&states, |sums| sums[1] != 0.0)).flatten();
             Arc::new(Float64Array::new(states.iter().map(value).collect(), nulls))
         };
         Ok(self.averages.iter().map(result).collect())

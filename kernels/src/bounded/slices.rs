@@ -12,6 +12,7 @@ use super::segment::Labels;
 use crate::Result;
 use crate::aggregate::Run;
 use crate::block::Block;
+use crate::fetch::{self, Fetcher};
 use crate::grid::{Grid, Slice, SliceCache};
 use crate::plan::Layers;
 use crate::states::NO_GROUP;
@@ -25,7 +26,7 @@ struct Frontier {
     groups: Vec<u32>,
     /// Room for the key and row of each group that a block opens.
     opened: Vec<[u32; 2]>,
-    /// In the last long run.
+    /// In the slice's last long run. Before that, every key may open one.
     groups_per_1024_rows: usize,
 }
 
@@ -35,22 +36,34 @@ impl Frontier {
     fn reaches(&mut self, from: i64, labels: &Labels) -> bool {
         if from > self.from {
             (self.from, self.first_group) = (from, labels.len() as u32);
+            self.groups_per_1024_rows = self.groups.len();
         }
         from == self.from
     }
 
     /// Replaces the keys of `rows` with their groups.
     #[inline(always)]
-    fn assign(&mut self, ids: &mut [u32], rows: Range<usize>, labels: &mut Labels) {
+    fn assign(
+        &mut self,
+        ids: &mut [u32],
+        rows: Range<usize>,
+        labels: &mut Labels,
+        fetcher: &Fetcher,
+    ) {
         if self.opened.len() < rows.len() {
             self.opened.resize(rows.len(), [0; 2]);
         }
-        let (ids, next) = (&mut ids[rows.clone()], labels.len() as u32);
-        // If many rows open a group, a branch on that is often mispredicted.
-        let count = match self.groups_per_1024_rows > 64 {
-            true => self.open::<false>(ids, rows.start as u32, next),
-            false => self.open::<true>(ids, rows.start as u32, next),
-        };
+        let (next, mut count) = (labels.len() as u32, 0);
+        for (ids, row) in
+            ids[rows.clone()].chunks_mut(fetch::ROWS).zip(rows.clone().step_by(fetch::ROWS))
+        {
+            fetcher.fetch(row..row + ids.len());
+            // If many rows open a group, a branch on that is often mispredicted.
+            count = match self.groups_per_1024_rows > 64 {
+                true => self.open::<false>(ids, row as u32, next, count),
+                false => self.open::<true>(ids, row as u32, next, count),
+            };
+        }
         if rows.len() >= 1024 {
             self.groups_per_1024_rows = count / (rows.len() / 1024);
         }
@@ -60,11 +73,17 @@ impl Frontier {
         labels.openers.extend(opened[..count].iter().map(|[_, row]| row));
     }
 
-    /// Numbers new groups from `next` on, lists them in `opened`, and returns how many there are.
+    /// Numbers new groups from `next` on, lists them after the first `count` in `opened`, and returns how many there then are.
     #[inline(always)]
-    fn open<const BRANCHES: bool>(&mut self, ids: &mut [u32], first_row: u32, next: u32) -> usize {
-        let (groups, opened, first, mut count) =
-            (&mut self.groups[..], &mut self.opened[..], self.first_group, 0);
+    fn open<const BRANCHES: bool>(
+        &mut self,
+        ids: &mut [u32],
+        first_row: u32,
+        next: u32,
+        mut count: usize,
+    ) -> usize {
+        let (groups, opened, first) =
+            (&mut self.groups[..], &mut self.opened[..], self.first_group);
         for (id, row) in ids.iter_mut().zip(first_row..) {
             let group = &mut groups[*id as usize];
             // One comparison rules out both older groups and NO_GROUP.
@@ -158,10 +177,10 @@ impl SliceGroups {
         labels: &mut Labels,
     ) -> Result<Vec<Run>> {
         self.frontier.groups.resize(1, NO_GROUP);
-        let mut runs = Vec::new();
+        let (mut runs, fetcher) = (Vec::new(), Fetcher::default());
         self.for_each_run(block, |this, slice, rows| {
             let mut id = [0];
-            this.assign_slice(slice, &mut id, 0..1, labels);
+            this.assign_slice(slice, &mut id, 0..1, labels, &fetcher);
             runs.extend(slice.covered.then_some(Run { rows, group: id[0] }));
         })?;
         Ok(runs)
@@ -176,10 +195,10 @@ impl SliceGroups {
         labels: &mut Labels,
     ) -> Result<bool> {
         self.frontier.groups.resize(keys, NO_GROUP);
-        let mut any_outside = false;
+        let (mut any_outside, fetcher) = (false, Fetcher::new(block));
         self.for_each_run(block, |this, slice, rows| {
             any_outside |= !slice.covered;
-            this.assign_slice(slice, ids, rows, labels);
+            this.assign_slice(slice, ids, rows, labels, &fetcher);
         })?;
         Ok(any_outside)
     }
@@ -233,11 +252,12 @@ impl SliceGroups {
         ids: &mut [u32],
         rows: Range<usize>,
         labels: &mut Labels,
+        fetcher: &Fetcher,
     ) {
         if !slice.covered {
             ids[rows].fill(NO_GROUP);
         } else if self.frontier.reaches(slice.from, labels) {
-            self.frontier.assign(ids, rows, labels);
+            self.frontier.assign(ids, rows, labels, fetcher);
         } else {
             if self.recent.len() < self.frontier.groups.len() {
                 self.recent.resize(

@@ -8,7 +8,8 @@ use fearless_simd::Level;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::words::{Guessable, UNKNOWN, WordIds};
+use super::guesses::Guessable;
+use super::words::{UNKNOWN, WordIds};
 use crate::value::INLINE_BYTES;
 
 /// An Arrow view. For a long string, bytes 8 to 15 hold its offset in the heap instead.
@@ -74,11 +75,12 @@ impl ByteIds {
         ids: &mut [u32],
         level: Level,
     ) {
-        let (views, token) = (array.views(), |view: u128| Token(view.to_le_bytes()));
-        let missed = self.views.guess_all(views, token, ids, level);
+        let views = array.views();
+        let missed =
+            self.views.guess_all(views.iter().map(|view| Token(view.to_le_bytes())), ids, level);
         for row in missed.into_iter().filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))) {
             ids[row] = match views[row] as u32 as usize <= INLINE_BYTES {
-                true => self.views.id(token(views[row])),
+                true => self.short_id(views[row]),
                 false => self.long_id(array.value(row)),
             };
         }
@@ -86,11 +88,15 @@ impl ByteIds {
 
     pub(super) fn id(&mut self, bytes: &[u8]) -> u32 {
         match bytes.len() <= INLINE_BYTES {
-            true => {
-                self.views.id(Token(arrow_array::builder::make_view(bytes, 0, 0).to_le_bytes()))
-            }
+            true => self.short_id(arrow_array::builder::make_view(bytes, 0, 0)),
             false => self.long_id(bytes),
         }
+    }
+
+    /// The id of the string that a view holds in itself.
+    #[inline]
+    pub(super) fn short_id(&mut self, view: u128) -> u32 {
+        self.views.id(Token(view.to_le_bytes()))
     }
 
     /// The id here of the string that has `id` in `other`, or [`UNKNOWN`].

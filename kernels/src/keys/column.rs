@@ -8,6 +8,7 @@ use arrow_buffer::{ArrowNativeType, NullBuffer};
 use fearless_simd::Level;
 
 use super::bytes::ByteIds;
+use super::tiny::TinyIds;
 use super::words::{DirectIds, UNKNOWN, WordIds};
 
 use crate::value::{Bytes, Codec, Domain, Value, plain, validity};
@@ -16,7 +17,7 @@ use crate::{Result, stored};
 enum Table {
     Words(WordIds<i64>, DirectIds),
     Wides(WordIds<i128>),
-    Bytes(ByteIds),
+    Bytes(ByteIds, TinyIds),
 }
 
 /// The dictionary of the last batch. Holding it keeps its address from being reused.
@@ -53,7 +54,7 @@ impl ColumnIds {
         let table = match codec.domain() {
             Domain::Word => Table::Words(WordIds::default(), DirectIds::default()),
             Domain::Wide => Table::Wides(WordIds::default()),
-            Domain::Bytes => Table::Bytes(ByteIds::default()),
+            Domain::Bytes => Table::Bytes(ByteIds::default(), TinyIds::default()),
         };
         Self { codec: codec.clone(), table, null: None, dictionary: None }
     }
@@ -62,7 +63,7 @@ impl ColumnIds {
         match &self.table {
             Table::Words(table, _) => table.len(),
             Table::Wides(table) => table.len(),
-            Table::Bytes(table) => table.len(),
+            Table::Bytes(table, _) => table.len(),
         }
     }
 
@@ -70,7 +71,7 @@ impl ColumnIds {
         *self.null.get_or_insert_with(|| match &mut self.table {
             Table::Words(table, _) => table.reserve(0),
             Table::Wides(table) => table.reserve(0),
-            Table::Bytes(table) => table.reserve(),
+            Table::Bytes(table, _) => table.reserve(),
         })
     }
 
@@ -102,7 +103,10 @@ impl ColumnIds {
                 let words = i128::column(&self.codec, &array, level)?;
                 each_valid(&words, nulls.as_ref(), ids, |word| table.id(word));
             }
-            Table::Bytes(table) => {
+            Table::Bytes(table, tiny) => {
+                if tiny.intern(table, &array, ids, level) {
+                    return Ok(());
+                }
                 let bytes = Bytes::column(&self.codec, &array, level)?;
                 table.intern(&bytes, nulls.as_ref(), ids, level);
                 if let Some((nulls, null)) = nulls.zip(self.null) {
@@ -132,8 +136,9 @@ impl ColumnIds {
                 self.intern(values, &mut known.ids, level)?;
             }
             let nulls = self.mark_nulls(array.keys().nulls().cloned(), ids);
-            each_valid(array.keys().values(), nulls.as_ref(), ids, |code| {
-                known.ids[code.as_usize()]
+            let by_code = &known.ids[..];
+            each_valid(array.keys().values(), nulls.as_ref(), ids, move |code| {
+                by_code[code.as_usize()]
             });
         }
         self.dictionary = Some(known);
@@ -146,14 +151,14 @@ impl ColumnIds {
             _ if Some(id) == other.null => self.null.unwrap_or(UNKNOWN),
             (Table::Words(own, _), Table::Words(other, _)) => own.find(*other.value(id)),
             (Table::Wides(own), Table::Wides(other)) => own.find(*other.value(id)),
-            (Table::Bytes(own), Table::Bytes(other)) => own.find(other, id),
+            (Table::Bytes(own, _), Table::Bytes(other, _)) => own.find(other, id),
             _ => UNKNOWN,
         };
         ids.iter().map(find).collect()
     }
 
     pub(super) fn values(&self, ids: &[u32]) -> Result<ArrayRef> {
-        let nulls = || self.null.and_then(|null| validity(ids.iter().map(|&id| id != null)));
+        let nulls = || self.null.and_then(|null| validity(ids, |&id| id != null));
         let ids = ids.iter();
         match &self.table {
             Table::Words(table, _) => {
@@ -162,7 +167,7 @@ impl ColumnIds {
             Table::Wides(table) => {
                 i128::array(&self.codec, ids.map(|&id| *table.value(id)).collect(), nulls())
             }
-            Table::Bytes(table) => Bytes::array_of(
+            Table::Bytes(table, _) => Bytes::array_of(
                 &self.codec,
                 ids.map(|&id| (Some(id) != self.null).then(|| table.value(id))),
             ),
@@ -174,7 +179,7 @@ impl ColumnIds {
         match &self.table {
             Table::Words(table, _) => stored::write(&id.map(|id| table.value(id)), out),
             Table::Wides(table) => stored::write(&id.map(|id| table.value(id)), out),
-            Table::Bytes(table) => stored::write(&id.map(|id| table.value(id)), out),
+            Table::Bytes(table, _) => stored::write(&id.map(|id| table.value(id)), out),
         }
     }
 
@@ -184,7 +189,9 @@ impl ColumnIds {
                 stored::read::<Option<i64>>(bytes)?.map(|word| table.id(word))
             }
             Table::Wides(table) => stored::read::<Option<i128>>(bytes)?.map(|word| table.id(word)),
-            Table::Bytes(table) => stored::read::<Option<&[u8]>>(bytes)?.map(|text| table.id(text)),
+            Table::Bytes(table, _) => {
+                stored::read::<Option<&[u8]>>(bytes)?.map(|text| table.id(text))
+            }
         };
         Ok(id.unwrap_or_else(|| self.null_id()))
     }
@@ -196,7 +203,7 @@ impl ColumnIds {
             + match &self.table {
                 Table::Words(table, direct) => table.memory_size() + direct.memory_size(),
                 Table::Wides(table) => table.memory_size(),
-                Table::Bytes(table) => table.memory_size(),
+                Table::Bytes(table, tiny) => table.memory_size() + tiny.memory_size(),
             }
     }
 }

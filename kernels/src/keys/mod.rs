@@ -2,6 +2,8 @@
 
 mod bytes;
 mod column;
+mod guesses;
+mod tiny;
 mod words;
 
 use std::hash::BuildHasher;

@@ -2,12 +2,12 @@
 
 use std::hash::{BuildHasher, Hash};
 
+use fearless_simd::Level;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use super::guesses::{Guessable, Guesses};
 use crate::block::Extent;
-use crate::tuning::vectorised;
-use fearless_simd::Level;
 
 /// Marks a value that has no id yet.
 pub(crate) const UNKNOWN: u32 = u32::MAX;
@@ -15,43 +15,16 @@ pub(crate) const UNKNOWN: u32 = u32::MAX;
 /// Integers that span no more than this, or four times their number, are looked up by index.
 const DIRECT_SPAN: usize = 1 << 16;
 
-/// With this many slots per word, about one row in twenty is guessed wrong.
-const GUESSES_PER_WORD: usize = 8;
-/// Guesses of more words than this would miss the cache as the table does.
-const MOST_GUESSED: usize = 1 << 18;
-
 /// Gives each distinct word the next id.
 #[derive(Default)]
 pub(super) struct WordIds<W> {
     table: HashTable<(W, u32)>,
     values: Vec<W>,
-    /// By digest, the id of the first word that had it. Right for nearly every row, and a third of
-    /// the cost of probing the table.
-    guesses: Vec<u32>,
+    guesses: Guesses,
     hasher: RandomState,
 }
 
-/// A value that [`WordIds`] can number.
-pub(super) trait Guessable: Copy + Eq + Hash {
-    /// Its bits in one word. This need only spread well: a bad guess costs one probe of the table.
-    fn digest(self) -> u64;
-}
-
-impl Guessable for i64 {
-    #[inline(always)]
-    fn digest(self) -> u64 {
-        self as u64 ^ (self as u64 >> 32)
-    }
-}
-
-impl Guessable for i128 {
-    #[inline(always)]
-    fn digest(self) -> u64 {
-        self as u64 ^ ((self >> 64) as u64).wrapping_mul(0xD6E8_FEB8_6659_FD93)
-    }
-}
-
-impl<W: Guessable> WordIds<W> {
+impl<W: Guessable + Hash> WordIds<W> {
     pub(super) fn len(&self) -> usize {
         self.values.len()
     }
@@ -62,51 +35,27 @@ impl<W: Guessable> WordIds<W> {
 
     #[inline(always)]
     pub(super) fn id(&mut self, word: W) -> u32 {
-        self.guess(word).unwrap_or_else(|| self.look_up(word))
-    }
-
-    #[inline(always)]
-    fn slot(&self, word: W) -> usize {
-        slot(word, self.guesses.len().leading_zeros() + 1) as usize
-    }
-
-    #[inline(always)]
-    fn guess(&self, word: W) -> Option<u32> {
-        let id = *self.guesses.get(self.slot(word))?;
-        (self.values.get(id as usize) == Some(&word)).then_some(id)
+        self.guesses.one(&self.values, word).unwrap_or_else(|| self.look_up(word))
     }
 
     pub(super) fn intern(&mut self, words: &[W], ids: &mut [u32], level: Level) {
-        self.guess_all(words, |word| word, ids, level)
+        self.guess_all(words.iter().copied(), ids, level)
             .into_iter()
             .for_each(|row| ids[row] = self.id(words[row]));
     }
 
-    /// Sets the ids that the first look finds, and returns the other rows. Each loop is short and
-    /// waits for no cache miss, so many look-ups are in flight at once.
+    /// Sets the ids that the first look finds, and returns the other rows.
     #[inline(never)]
-    pub(super) fn guess_all<T: Copy>(
+    pub(super) fn guess_all(
         &self,
-        words: &[T],
-        word_of: impl Fn(T) -> W,
+        words: impl Iterator<Item = W> + Clone,
         ids: &mut [u32],
         level: Level,
     ) -> Vec<usize> {
-        let words = words.iter().map(|&word| word_of(word));
-        if self.guesses.is_empty() {
-            return first_look(words, ids, |word| self.probe(self.hasher.hash_one(word), word));
+        match self.guesses.is_empty() {
+            true => first_look(words, ids, |word| self.probe(self.hasher.hash_one(word), word)),
+            false => self.guesses.all(&self.values, words, ids, level),
         }
-        let (guesses, values) = (&self.guesses[..], &self.values[..]);
-        let shift = guesses.len().leading_zeros() + 1;
-        vectorised!(level, slots(words.clone(), shift, ids));
-        ids.iter_mut().for_each(|id| *id = guesses[*id as usize]);
-        let mut missed = Vec::with_capacity(ids.len() / 8);
-        for (row, (&id, word)) in ids.iter().zip(words).enumerate() {
-            if values.get(id as usize) != Some(&word) {
-                missed.push(row);
-            }
-        }
-        missed
     }
 
     /// The word's id, or [`UNKNOWN`].
@@ -128,17 +77,7 @@ impl<W: Guessable> WordIds<W> {
             self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
             id
         });
-        let wanted = match self.table.len() {
-            words @ ..MOST_GUESSED => (words * GUESSES_PER_WORD).next_power_of_two(),
-            _ => 0,
-        };
-        if self.guesses.len() != wanted {
-            self.guesses = vec![UNKNOWN; wanted];
-        }
-        let slot = self.slot(word);
-        if let Some(guess) = self.guesses.get_mut(slot).filter(|guess| **guess == UNKNOWN) {
-            *guess = id;
-        }
+        self.guesses.learn(word, id, self.table.len());
         id
     }
 
@@ -150,20 +89,8 @@ impl<W: Guessable> WordIds<W> {
 
     pub(super) fn memory_size(&self) -> usize {
         self.table.allocation_size()
-            + size_of_val(&self.guesses[..])
+            + self.guesses.memory_size()
             + self.values.capacity() * size_of::<W>()
-    }
-}
-
-#[inline(always)]
-fn slot(word: impl Guessable, shift: u32) -> u32 {
-    word.digest().wrapping_mul(0x9E37_79B9_7F4A_7C15).wrapping_shr(shift) as u32
-}
-
-#[inline(always)]
-fn slots(words: impl Iterator<Item = impl Guessable>, shift: u32, slots: &mut [u32]) {
-    for (to, word) in slots.iter_mut().zip(words) {
-        *to = slot(word, shift);
     }
 }
 

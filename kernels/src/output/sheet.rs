@@ -71,6 +71,7 @@ impl Panes {
         Layout {
             first_pane: panes.start,
             cells: &self.cells[panes],
+            runs: None,
             more: &self.more[start..end],
             windows: None,
         }
@@ -201,8 +202,13 @@ impl Sheet {
         }
         let one_pane_each =
             windows.iter().enumerate().all(|(index, window)| *window == (index..index + 1));
-        let whole =
-            Layout { windows: (!one_pane_each).then_some(&windows), ..panes.layout(first..end) };
+        let cells = panes.layout(first..end);
+        let runs = cells.long_runs();
+        let whole = Layout {
+            windows: (!one_pane_each).then_some(&windows),
+            runs: runs.as_deref(),
+            ..cells
+        };
         let mut results = Vec::new();
         for (index, task) in plan.metrics.tasks.iter().enumerate() {
             let tails = task

@@ -7,6 +7,7 @@ use super::emitter::Emitter;
 use super::key::Key;
 use super::table::Table;
 use crate::block::Block;
+use crate::fetch::{self, Fetcher};
 use crate::grid::{Bounds, Grid, SliceCache};
 use crate::output::{Firing, refuse_gap};
 use crate::plan::{Geometry, Layers, Sessions};
@@ -55,7 +56,8 @@ impl Turn<'_> {
 
     /// Judges a block's rows in order.
     pub(super) fn push(&mut self, block: Block) -> Result<()> {
-        let (times, positions) = (block.times.clone(), block.positions.clone());
+        let (times, positions, fetcher) =
+            (block.times.clone(), block.positions.clone(), Fetcher::new(&block));
         self.emitter.settle(self.table, false)?;
         self.table.intern(&block.keys, block.len(), &mut self.emitter.ids)?;
         if self.notes_all_keys {
@@ -70,18 +72,27 @@ impl Turn<'_> {
         self.clocks.rows_in += own_rows as u64;
         self.emitter.begin(block, own_rows < times.len())?;
         let mut gate = self.gate();
-        loop {
-            match self.needs_own_time() {
-                true => self.take_plain_rows::<true>(&times, gate),
-                false => self.take_plain_rows::<false>(&times, gate),
-            }
-            let row = self.emitter.judged;
-            let Some(&time) = times.get(row) else { return Ok(()) };
-            if time >= gate || !self.join_cohort(self.emitter.ids[row], time) {
-                self.judge(self.emitter.ids[row], time, positions.at(row))?;
-                gate = self.gate();
+        for start in (0..times.len()).step_by(fetch::ROWS) {
+            let times = &times[..times.len().min(start + fetch::ROWS)];
+            fetcher.fetch(start..times.len());
+            while let Some(row) = self.next_to_judge(times, gate) {
+                let (id, time) = (self.emitter.ids[row], times[row]);
+                if time >= gate || !self.join_cohort(id, time) {
+                    self.judge(id, time, positions.at(row))?;
+                    gate = self.gate();
+                }
             }
         }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn next_to_judge(&mut self, times: &[i64], gate: i64) -> Option<usize> {
+        match self.needs_own_time() {
+            true => self.take_plain_rows::<true>(times, gate),
+            false => self.take_plain_rows::<false>(times, gate),
+        }
+        Some(self.emitter.judged).filter(|&row| row < times.len())
     }
 
     /// Takes rows for as long as they neither open nor close anything, nor are late.

@@ -11,7 +11,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, downcast_primitive_array, make_array};
-use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, ScalarBuffer};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow_data::ArrayData;
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::DataType;
@@ -105,7 +105,7 @@ pub(crate) trait Value:
 
     /// [`array`](Self::array) with a NULL for each `None`.
     fn nullable_array(codec: &Codec, values: Vec<Option<Self>>) -> Result<ArrayRef> {
-        let nulls = validity(values.iter().map(Option::is_some));
+        let nulls = validity(&values, Option::is_some);
         Self::array(codec, values.into_iter().map(Option::unwrap_or_default).collect(), nulls)
     }
 
@@ -193,8 +193,9 @@ pub(crate) fn plain(array: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// The validity of these slots, or `None` if all are valid.
-pub(crate) fn validity(valid: impl IntoIterator<Item = bool>) -> Option<NullBuffer> {
-    Some(valid.into_iter().collect::<NullBuffer>()).filter(|nulls| nulls.null_count() > 0)
+pub(crate) fn validity<T>(items: &[T], is_valid: impl Fn(&T) -> bool) -> Option<NullBuffer> {
+    Some(NullBuffer::new(BooleanBuffer::collect_bool(items.len(), |index| is_valid(&items[index]))))
+        .filter(|nulls| nulls.null_count() > 0)
 }
 
 /// The values of a primitive array whose elements are as wide as `T`. The NULL type has zeros.

@@ -69,7 +69,7 @@ impl<V: Value> Quantiles<V> {
 
     fn results(&self, found: Vec<Vec<Found<V>>>) -> Result<Vec<ArrayRef>> {
         let result = |(call, found): (&Call, Vec<Found<V>>)| {
-            let nulls = validity(found.iter().map(Option::is_some));
+            let nulls = validity(&found, Option::is_some);
             let (lower, upper, parts): (_, _, Vec<f64>) =
                 found.into_iter().map(Option::unwrap_or_default).collect();
             let lower = V::array(&self.codec, lower, nulls.clone())?;
