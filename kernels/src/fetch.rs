@@ -42,9 +42,10 @@ impl Fetcher {
     }
 }
 
+/// Starts to bring the memory at `address` into the cache.
 #[inline(always)]
 #[allow(unused_variables, reason = "stable Rust has the hint only for x86")]
-fn hint(address: *const u8) {
+pub(crate) fn hint<T>(address: *const T) {
     // SAFETY: a hint reads nothing, whatever the address. It takes a tenth off the time of bars.
     #[cfg(target_arch = "x86_64")]
     unsafe {

@@ -10,6 +10,7 @@ use arrow_schema::DataType;
 
 use crate::Result;
 use crate::block::{Block, Extent};
+use crate::fetch;
 use crate::plan::Layers;
 use crate::position::Positions;
 use crate::states::NO_GROUP;
@@ -57,7 +58,10 @@ impl Staged {
     fn put<T: ArrowNativeType>(&mut self, places: &[Place], values: &[T]) {
         let buckets = self.buckets.each_mut().map(MutableBuffer::typed_data_mut::<T>);
         for (&[bucket, row], &value) in places.iter().zip(values) {
-            buckets[usize::from(bucket)][usize::from(row)] = value;
+            let place = &mut buckets[usize::from(bucket)][usize::from(row)];
+            *place = value;
+            // Too many buckets fill at once for the processor to see where each goes next.
+            fetch::hint(std::ptr::from_ref(place).wrapping_add(16));
         }
     }
 

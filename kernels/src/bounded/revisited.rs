@@ -3,6 +3,7 @@
 use hashbrown::HashMap;
 
 use super::segment::Labels;
+use crate::fetch;
 use crate::keys::first_look;
 use crate::states::NO_GROUP;
 
@@ -43,6 +44,7 @@ impl Revisited {
             *known = (from, self.slices.get(&from).copied().unwrap_or_default());
         }
         let (start, count) = known.1;
+        fetch::hint(self.slots.as_ptr().wrapping_add(start as usize + key as usize));
         if key < count { start + key } else { u32::MAX }
     }
 

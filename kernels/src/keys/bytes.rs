@@ -1,6 +1,6 @@
 //! Ids of strings. Short ones are compared as the 16-byte word that holds them.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use arrow_array::BinaryViewArray;
 use arrow_buffer::NullBuffer;
@@ -30,7 +30,7 @@ struct Token(View);
 
 impl std::hash::Hash for Token {
     #[inline(always)]
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+    fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u128(u128::from_le_bytes(self.0));
     }
 }
@@ -76,20 +76,45 @@ impl ByteIds {
         level: Level,
     ) {
         let views = array.views();
-        let missed =
-            self.views.guess_all(views.iter().map(|view| Token(view.to_le_bytes())), ids, level);
+        let is_long = |view: u128| view as u32 as usize > INLINE_BYTES;
+        // A long string's view never matches, so where those are the rule the guess is wasted.
+        let missed = match views.iter().take(8).all(|&view| is_long(view)) {
+            true => (0..views.len()).collect(),
+            false => {
+                self.views.guess_all(views.iter().map(|view| Token(view.to_le_bytes())), ids, level)
+            }
+        };
+        let mut long = Vec::with_capacity(missed.len());
         for row in missed.into_iter().filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))) {
-            ids[row] = match views[row] as u32 as usize <= INLINE_BYTES {
-                true => self.short_id(views[row]),
-                false => self.long_id(array.value(row)),
-            };
+            match is_long(views[row]) {
+                true => long.push((row, array.value(row))),
+                false => ids[row] = self.short_id(views[row]),
+            }
         }
+        // In passes of their own, the steps of many rows overlap.
+        let hashes: Vec<u32> = long.iter().map(|(_, bytes)| self.hash(bytes)).collect();
+        for (&(row, _), &short) in long.iter().zip(&hashes) {
+            let alike = self.long.find(spread(short), |entry| entry.0 == short);
+            ids[row] = alike.map_or(UNKNOWN, |entry| entry.1);
+        }
+        for (&(row, bytes), &short) in long.iter().zip(&hashes) {
+            if ids[row] == UNKNOWN || self.value(ids[row]) != bytes {
+                ids[row] = self.long_id(short, bytes);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn hash(&self, bytes: &[u8]) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(bytes);
+        hasher.finish() as u32
     }
 
     pub(super) fn id(&mut self, bytes: &[u8]) -> u32 {
         match bytes.len() <= INLINE_BYTES {
             true => self.short_id(arrow_array::builder::make_view(bytes, 0, 0)),
-            false => self.long_id(bytes),
+            false => self.long_id(self.hash(bytes), bytes),
         }
     }
 
@@ -104,7 +129,7 @@ impl ByteIds {
     pub(super) fn find(&self, other: &Self, id: u32) -> u32 {
         match other.value(id) {
             bytes if bytes.len() <= INLINE_BYTES => self.views.find(*other.views.value(id)),
-            bytes => self.find_long(self.hasher.hash_one(bytes) as u32, bytes).unwrap_or(UNKNOWN),
+            bytes => self.find_long(self.hash(bytes), bytes).unwrap_or(UNKNOWN),
         }
     }
 
@@ -114,8 +139,7 @@ impl ByteIds {
         self.long.find(spread(short), same).map(|entry| entry.1)
     }
 
-    fn long_id(&mut self, bytes: &[u8]) -> u32 {
-        let short = self.hasher.hash_one(bytes) as u32;
+    fn long_id(&mut self, short: u32, bytes: &[u8]) -> u32 {
         if let Some(id) = self.find_long(short, bytes) {
             return id;
         }
