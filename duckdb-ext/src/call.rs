@@ -25,9 +25,9 @@ const DUCKDB: Host = Host {
     },
 };
 
-/// Checks a call's arguments.
-pub fn check(arguments: &Arguments) -> Result<Call> {
-    Call::new(arguments, DUCKDB)
+/// Checks a call's arguments, whose canonical text is `text`.
+pub fn check(arguments: &Arguments, text: &str) -> Result<Arc<Call>> {
+    cached(text, || Call::new(arguments, DUCKDB))
 }
 
 /// As [`parse`], for a stream of format 1, whose call was checked less strictly.
@@ -37,10 +37,14 @@ pub fn parse_stored(text: &str) -> Result<Arc<Call>> {
 
 /// Reads the text of a call, which generated SQL passes to our functions as a constant.
 pub fn parse(text: &str) -> Result<Arc<Call>> {
+    cached(text, || Call::new(&Arguments::parse(text)?, DUCKDB))
+}
+
+fn cached(text: &str, read: impl FnOnce() -> Result<Call>) -> Result<Arc<Call>> {
     if let Some((_, call)) = lock(&RECENT).iter().find(|(known, _)| known == text) {
         return Ok(call.clone());
     }
-    let call = Arc::new(check(&Arguments::parse(text)?)?);
+    let call = Arc::new(read()?);
     let mut recent = lock(&RECENT);
     recent.truncate(RECENT_CALLS - 1);
     recent.push_front((text.to_owned(), call.clone()));

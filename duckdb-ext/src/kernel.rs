@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::zip::zip;
-use transom::sql::{Call, Route};
+use transom::sql::{Call, Column, Route, quote_name};
 use transom::{Error, Fill, Function, Metric, Plan, Query, Result};
 
 use crate::bridge::{ColumnType, DictionaryCache, structure};
@@ -23,6 +23,25 @@ pub fn compared_columns(call: &Call) -> Vec<usize> {
     let is_compared =
         |&index: &usize| collation::is_compared(&call.query, &call.before[index].name);
     (0..call.before.len()).filter(is_compared).collect()
+}
+
+/// The fields of a kernel's output: each one's name, and the column of the plan that it shows.
+pub type Shown = Vec<(String, String)>;
+
+/// All the kernel's columns, by their own names.
+pub fn own_columns(call: &Call) -> Shown {
+    call.kernel_columns().into_iter().map(|name| (name.clone(), name)).collect()
+}
+
+/// The call's result, if that only picks and renames the kernel's columns. DuckDB then has one
+/// query less to parse and bind, which is a tenth of a small call.
+pub fn result_columns(call: &Call) -> Option<Shown> {
+    let columns = call.kernel_columns();
+    let shown = |result: &Column| {
+        let column = columns.iter().find(|column| quote_name(column) == result.sql)?;
+        Some((result.name.clone(), column.clone()))
+    };
+    (call.route == Route::Aggregate).then(|| call.after.iter().map(shown).collect())?
 }
 
 /// Turns the vectors of [`rewrite::arguments`](crate::rewrite::arguments) into a plan's input, and
@@ -57,6 +76,7 @@ impl Kernel {
     /// `zone` gives the default time zone.
     pub fn new(
         call: &Call,
+        shown: Shown,
         arguments: &[LogicalType],
         context: Context,
         zone: impl FnOnce() -> String,
@@ -80,7 +100,7 @@ impl Kernel {
             call::default_zone(&mut query.window, &inputs[0].of.data_type(), zone);
         }
         let mut fields: Vec<_> =
-            call.kernel_columns().into_iter().map(|name| (name.clone(), vec![name])).collect();
+            shown.into_iter().map(|(name, column)| (name, vec![column])).collect();
         if collects {
             inputs.push(input(ROW, arguments.len() - 1)?);
             query.metrics.push(Metric::new(ROWS, "collect", &[ROW]));
@@ -93,10 +113,10 @@ impl Kernel {
             if comparison != Comparison::Plain {
                 inputs.push(input(&companion, argument)?);
                 let spellings = collation::substitute(&mut query, column, &companion, comparison)?;
-                if let Some((_, sources)) = fields.iter_mut().find(|(name, _)| name == column)
-                    && !spellings.is_empty()
-                {
-                    *sources = spellings;
+                for (_, sources) in fields.iter_mut().filter(|(_, sources)| sources[0] == *column) {
+                    if !spellings.is_empty() {
+                        sources.clone_from(&spellings);
+                    }
                 }
             }
         }

@@ -59,10 +59,7 @@ impl ScalarFunction for WriteSql {
             let values = vectors.iter().map(|vector| call::argument(&vector.value(row)?));
             let arguments = arguments(names, values.collect::<Result<_>>()?)?;
             let text = arguments.to_string();
-            // Only the arguments as they were given are sure to get the right message.
-            let mut call = call::parse(&text)
-                .map(Arc::unwrap_or_clone)
-                .or_else(|_| call::check(&arguments))?;
+            let mut call = Arc::unwrap_or_clone(call::check(&arguments, &text)?);
             // DuckDB takes a macro inside its own expansion for endless recursion.
             call.input.wrap_calls("query", WRITE_SQL)?;
             rewrite::query(&call, &text)

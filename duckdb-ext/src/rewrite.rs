@@ -15,7 +15,7 @@ pub fn query(call: &Call, text: &str) -> Result<String> {
     if call.route == Route::Assign {
         return Ok(assign(call, &text, &Scan::new(call)?));
     }
-    let mut list = before(call, |sql| format!("({sql})"));
+    let mut list = before(call, str::to_owned);
     if call.route != Route::Aggregate {
         list += ", struct_pack(*COLUMNS(*)) AS __transom_row";
     }
@@ -29,24 +29,32 @@ pub fn query(call: &Call, text: &str) -> Result<String> {
     let windows = |rows: &str| {
         let columns = arguments(call);
         format!(
-            "(SELECT unnest(transom_read(windows, lane), max_depth := 2) FROM transom_lanes(), \
-             (SELECT transom_windows({text}, {position}, {columns}) AS windows FROM {rows}))"
+            "SELECT unnest(transom_read(windows, lane), max_depth := 2) FROM transom_lanes(), \
+             (SELECT transom_windows({text}, {position}, {columns}) AS windows FROM {rows})"
         )
     };
     if call.route == Route::Late {
         return Ok(format!(
             "WITH __transom_input AS MATERIALIZED {rows} SELECT unnest(__transom_row) \
-             FROM __transom_input WHERE {position} IN {}",
+             FROM __transom_input WHERE {position} IN ({})",
             windows("__transom_input")
         ));
     }
-    Ok(finish(call, &windows(&rows)))
+    Ok(match kernel::result_columns(call) {
+        Some(_) => windows(&rows),
+        None => finish(call, &format!("({})", windows(&rows))),
+    })
 }
 
 /// A select list of the expressions that the kernel reads, each as `wrap` writes it.
 pub fn before(call: &Call, wrap: impl Fn(&str) -> String) -> String {
-    let columns = call.before.iter().enumerate();
-    let list = columns.map(|(index, column)| format!("{} AS __transom_{index}", wrap(&column.sql)));
+    let list = call.before.iter().enumerate().map(|(index, column)| {
+        let value = match quote_name(&column.name) {
+            name if name == column.sql => name,
+            _ => format!("({})", column.sql),
+        };
+        format!("{} AS __transom_{index}", wrap(&value))
+    });
     list.collect::<Vec<_>>().join(", ")
 }
 

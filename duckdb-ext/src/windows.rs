@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use fearless_simd::{Level, dispatch};
+
 use transom::{Aggregator, Error, Position, Result};
 
 use crate::bridge::{ColumnType, Memory};
@@ -12,7 +12,7 @@ use crate::call;
 use crate::drain::{self, Finished};
 use crate::ffi::{AggregateFunction, Arguments, Context, Extension, LogicalType, Vector};
 use crate::handle::{Handle, lock};
-use crate::kernel::{Kernel, Reader};
+use crate::kernel::{self, Kernel, Reader};
 use crate::memory::{Budget, Pool, Reservation};
 
 pub fn register(extension: &Extension, pool: &Pool) -> Result<()> {
@@ -63,8 +63,10 @@ impl AggregateFunction for Windows {
 
     fn bind(&self, arguments: Arguments, context: Context) -> Result<(Bound, LogicalType)> {
         let call = call::parse(&arguments.value(0)?.to_text()?)?;
-        let kernel =
-            Kernel::new(&call, &arguments.types(2)?, context, || call::session_zone(context))?;
+        let shown = kernel::result_columns(&call).unwrap_or_else(|| kernel::own_columns(&call));
+        let kernel = Kernel::new(&call, shown, &arguments.types(2)?, context, || {
+            call::session_zone(context)
+        })?;
         let integer = ColumnType::integer(context)?;
         let returned = drain::reference_type(&kernel, context)?;
         let threads = context.setting("threads")?;
@@ -94,7 +96,7 @@ impl AggregateFunction for Windows {
         let read = |of: &ColumnType| unsafe { of.read_as(arguments[1], Memory::Borrowed) };
         let positions = bound.positions.as_ref().map(read).transpose()?;
         let position = positions.as_ref().map_or(Position::From(0), |positions| {
-            position(positions.as_primitive::<Int64Type>().values())
+            Position::of(positions.as_primitive::<Int64Type>().values())
         });
         let batch = match aggregator.would_keep(position) {
             true => kernel.copy(&arguments[2..])?,
@@ -118,24 +120,6 @@ impl AggregateFunction for Windows {
             }
         };
         finished.write_reference(result)
-    }
-}
-
-fn position(positions: &[i64]) -> Position<'_> {
-    #[inline(always)]
-    fn strays(positions: &[i64], first: i64) -> i64 {
-        // Without an early exit the loop is vectorised.
-        let mut strays = 0;
-        for (row, position) in positions.iter().enumerate() {
-            strays |= position ^ first.wrapping_add(row as i64);
-        }
-        strays
-    }
-    match positions.first() {
-        Some(&first) if dispatch!(Level::new(), _ => strays(positions, first)) == 0 => {
-            Position::From(first)
-        }
-        _ => Position::Each(positions),
     }
 }
 

@@ -9,6 +9,7 @@ use fearless_simd::Level;
 use crate::Result;
 use crate::block::Extent;
 use crate::error::invalid;
+use crate::tuning::vectorised;
 
 /// Where a batch's rows stand in input order, which breaks ties in time.
 ///
@@ -19,6 +20,27 @@ pub enum Position<'a> {
     From(i64),
     /// Each row's.
     Each(&'a [i64]),
+}
+
+impl<'a> Position<'a> {
+    /// That of rows at `positions`: [`From`](Self::From) if they are consecutive, which costs less.
+    pub fn of(positions: &'a [i64]) -> Self {
+        #[inline(always)]
+        fn strays(positions: &[i64], first: i64) -> i64 {
+            // Without an early exit the loop is vectorised.
+            let mut strays = 0;
+            for (row, position) in positions.iter().enumerate() {
+                strays |= position ^ first.wrapping_add(row as i64);
+            }
+            strays
+        }
+        match positions.first() {
+            Some(&first) if vectorised!(Level::new(), strays(positions, first)) == 0 => {
+                Self::From(first)
+            }
+            _ => Self::Each(positions),
+        }
+    }
 }
 
 /// The positions of a block's rows. Consecutive ones are written out only on demand.

@@ -13,43 +13,44 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, SymmetricHashJoinExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::seal::{Reseal, SealedExec};
+use super::seal::{SealedExec, reseal};
 use crate::exec::{LookupJoinExec, WindowAggregateExec, WindowAssignExec};
 
+type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 pub(crate) fn with_physical_rules(rules: &[Rule]) -> Vec<Rule> {
     let mut rules = rules.to_vec();
     let check = rules.iter().position(|rule| rule.name() == SanityCheckPlan::new().name());
-    rules.insert(check.unwrap_or(rules.len()), Arc::new(Finish));
-    rules.insert(0, Arc::new(Reseal));
+    rules.insert(check.unwrap_or(rules.len()), Arc::new(Rewrite("finish_windows", finish_all)));
+    rules.insert(0, Arc::new(Rewrite("seal_windows", reseal)));
     rules
 }
 
+/// A rule's name, and what it does to a whole plan.
 #[derive(Debug)]
-struct Finish;
+struct Rewrite(&'static str, fn(Plan) -> Result<Plan>);
 
-impl PhysicalOptimizerRule for Finish {
+impl PhysicalOptimizerRule for Rewrite {
     fn name(&self) -> &str {
-        "finish_windows"
+        self.0
     }
 
     fn schema_check(&self) -> bool {
         true
     }
 
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        _: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let rewrite =
-            |plan| Ok(finish(&plan)?.map_or_else(|| Transformed::no(plan), Transformed::yes));
-        plan.transform_up(rewrite).data()
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        self.1(plan)
     }
 }
 
-fn finish(plan: &Arc<dyn ExecutionPlan>) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+fn finish_all(plan: Plan) -> Result<Plan> {
+    let rewrite = |plan| Ok(finish(&plan)?.map_or_else(|| Transformed::no(plan), Transformed::yes));
+    plan.transform_up(rewrite).data()
+}
+
+fn finish(plan: &Plan) -> Result<Option<Plan>> {
     if let Some(sealed) = plan.downcast_ref::<SealedExec>() {
         return Ok(Some(Arc::clone(&sealed.inner)));
     }
@@ -65,8 +66,8 @@ fn finish(plan: &Arc<dyn ExecutionPlan>) -> Result<Option<Arc<dyn ExecutionPlan>
 }
 
 /// Says why, where DataFusion would print the whole operator or run out of memory.
-fn refuse_endless_wait(plan: &Arc<dyn ExecutionPlan>) -> Result<()> {
-    let has_windows = |plan: &Arc<dyn ExecutionPlan>| {
+fn refuse_endless_wait(plan: &Plan) -> Result<()> {
+    let has_windows = |plan: &Plan| {
         plan.exists(|plan| Ok(plan.is::<WindowAggregateExec>() || plan.is::<WindowAssignExec>()))
     };
     let waits = plan.pipeline_behavior() == EmissionType::Final

@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
+
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+
 use datafusion::physical_plan::execution_plan::SchedulingType;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs, StatisticsContext,
@@ -28,31 +28,14 @@ pub(super) fn seal(inner: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPla
 }
 
 /// Seals the windows of a plan that is optimized again, as when a table's scan returns a query's plan.
-#[derive(Debug)]
-pub(super) struct Reseal;
-
-impl PhysicalOptimizerRule for Reseal {
-    fn name(&self) -> &str {
-        "seal_windows"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        _: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let rewrite = |plan: Arc<dyn ExecutionPlan>| match plan.is::<WindowAggregateExec>()
-            || plan.is::<PerWindowExec>()
-        {
-            true => seal(plan).map(Transformed::yes),
-            false => Ok(Transformed::no(plan)),
-        };
-        plan.transform_down(rewrite).data()
-    }
+pub(super) fn reseal(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let rewrite = |plan: Arc<dyn ExecutionPlan>| match plan.is::<WindowAggregateExec>()
+        || plan.is::<PerWindowExec>()
+    {
+        true => seal(plan).map(Transformed::yes),
+        false => Ok(Transformed::no(plan)),
+    };
+    plan.transform_down(rewrite).data()
 }
 
 #[derive(Debug)]

@@ -6,10 +6,7 @@ use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr};
-use transom::sql::{Arguments, Value};
-
-/// These are SQL over the input, even when they read no column.
-const SQL_ARGUMENTS: [&str; 7] = ["input", "data", "time", "timecol", "by", "metrics", "filter"];
+use transom::sql::{Arguments, Value, holds_sql};
 
 /// Replaces the `arguments` that were read from constant expressions in `written` by their values.
 /// Anything else stays as it is, for the call's parser to accept or to name in its error.
@@ -18,11 +15,10 @@ pub(super) fn evaluate(
     written: &[FunctionArg],
     context: &mut dyn RelationPlannerContext,
 ) {
-    let is_sql = |name: &str| SQL_ARGUMENTS.iter().any(|sql| sql.eq_ignore_ascii_case(name));
     // The first two by position are the input and the time.
     let positional =
         arguments.positional.iter_mut().enumerate().map(|(index, value)| (index < 2, value));
-    let named = arguments.named.iter_mut().map(|(name, value)| (is_sql(name), value));
+    let named = arguments.named.iter_mut().map(|(name, value)| (holds_sql(name), value));
     for ((is_sql, value), written) in positional.chain(named).zip(written) {
         let (FunctionArg::Unnamed(arg)
         | FunctionArg::Named { arg, .. }

@@ -19,7 +19,7 @@ use crate::ffi::{
     AggregateFunction, Arguments, Context, Extension, LogicalType, ScalarFunction, Vector,
 };
 use crate::handle::{Handle, find};
-use crate::kernel::Kernel;
+use crate::kernel::{self, Kernel};
 use crate::memory::Pool;
 
 pub fn register(extension: &Extension, pool: &Pool, cache: &Cache) -> Result<()> {
@@ -66,7 +66,9 @@ impl AggregateFunction for Gather {
             other => return Err(Error::Invalid(format!("a stream has no action '{other}'"))),
         };
         let (call, columns) = (definition.call()?, arguments.types(FIRST_COLUMN)?);
-        let kernel = Kernel::new(&call, &columns, context, || definition.zone.clone())?;
+        let kernel = Kernel::new(&call, kernel::own_columns(&call), &columns, context, || {
+            definition.zone.clone()
+        })?;
         let integer = ColumnType::integer(context)?.into_logical();
         let mut fields = vec![("id", &integer)];
         let head;

@@ -45,8 +45,9 @@ pub fn encode(record: &[u8], first: i64) -> Result<ArrayRef> {
     let seq: ArrayRef = Arc::new(Int64Array::from_iter_values(first..first + rows));
     let mut columns = vec![seq];
     for index in 0..WORDS.len() {
-        let words = bytes.as_chunks::<WORD_BYTES>().0.iter().skip(index).step_by(WORDS.len());
-        let words = Buffer::from_vec(words.copied().collect::<Vec<_>>().into_flattened());
+        let word = |row: &[u8; ROW_BYTES]| row.as_chunks::<WORD_BYTES>().0[index];
+        let words: Vec<_> = bytes.as_chunks().0.iter().map(word).collect();
+        let words = Buffer::from_vec(words.into_flattened());
         columns.push(Arc::new(FixedSizeBinaryArray::try_new(WORD_BYTES as i32, words, None)?));
     }
     structure(columns)

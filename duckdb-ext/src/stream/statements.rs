@@ -236,7 +236,7 @@ impl<'a> Statements<'a> {
         let passes = self.call.filter.as_deref();
         let columns = rewrite::before(&self.call, |sql| match passes {
             Some(passes) => format!("CASE WHEN {passes} THEN {sql} END"),
-            None => format!("({sql})"),
+            None => sql.to_owned(),
         });
         format!(
             "(SELECT transom_job({}, {action}, __transom_position, __transom_row, \

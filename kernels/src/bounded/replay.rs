@@ -63,10 +63,9 @@ impl Replay {
     /// Whether rows at this position go straight into the stream.
     pub(super) fn is_next(&self, position: Position<'_>) -> bool {
         let next = self.head.as_ref().map_or(0, |head| head.next_position);
-        match position {
-            Position::From(first) => first == next,
-            Position::Each(all) => all.iter().zip(next..).all(|(&position, next)| position == next),
-        }
+        let position =
+            if let Position::Each(all) = position { Position::of(all) } else { position };
+        matches!(position, Position::From(first) if first == next)
     }
 
     pub(super) fn push(

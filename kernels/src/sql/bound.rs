@@ -8,6 +8,16 @@ use crate::{Duration, Error, Moment, Result};
 /// Flink's names for our parameters.
 const SYNONYMS: &[(&str, &str)] = &[("data", "input"), ("timecol", "time"), ("offset", "shift")];
 
+fn proper_name(typed: &str) -> String {
+    let lower = typed.trim().to_ascii_lowercase();
+    SYNONYMS.iter().find(|(synonym, _)| *synonym == lower).map_or(lower, |&(_, name)| name.into())
+}
+
+/// Whether the argument of this name is SQL over the input, even when it reads no column.
+pub fn holds_sql(name: &str) -> bool {
+    ["input", "time", "by", "metrics", "filter"].contains(&proper_name(name).as_str())
+}
+
 /// The arguments of a call, each under its proper name.
 pub struct Bound<'a> {
     pub function: &'static FunctionInfo,
@@ -35,9 +45,7 @@ impl<'a> Bound<'a> {
             bound.set(name, value)?;
         }
         for (typed, value) in &arguments.named {
-            let lower = typed.trim().to_ascii_lowercase();
-            let synonym = SYNONYMS.iter().find(|(synonym, _)| *synonym == lower);
-            let wanted = synonym.map_or(lower.as_str(), |(_, name)| name);
+            let wanted = proper_name(typed);
             let name = names.iter().find(|name| **name == wanted);
             bound.set(name.ok_or_else(|| unknown("option", typed, &names, &options))?, value)?;
         }

@@ -33,6 +33,7 @@ mod tests;
 mod value;
 
 pub use arguments::Arguments;
+pub use bound::holds_sql;
 pub use call::{Call, Route};
 pub use catalog::{FUNCTIONS, FunctionInfo, OPTIONS, OptionInfo, function};
 pub use columns::Column;

@@ -29,6 +29,8 @@ pub(super) struct Emitter<'a> {
     openers: Vec<u32>,
     aggregated: usize,
     any_outside: bool,
+    /// Whether the block's rows are in order, and after all earlier ones.
+    follows: bool,
     sheet: Sheet,
     panes: Panes,
     /// The window on the sheet that the current gap takes its values from.
@@ -57,6 +59,7 @@ impl<'a> Emitter<'a> {
             openers: Vec::new(),
             aggregated: 0,
             any_outside: false,
+            follows: false,
             sheet: Sheet::default(),
             panes: Panes::default(),
             carried: None,
@@ -67,7 +70,9 @@ impl<'a> Emitter<'a> {
     }
 
     /// Starts on a block whose keys are in [`ids`](Self::ids). The last one must be settled.
-    pub(super) fn begin(&mut self, block: Block, any_outside: bool) -> Result<()> {
+    /// No earlier row is after `latest`.
+    pub(super) fn begin(&mut self, block: Block, any_outside: bool, latest: i64) -> Result<()> {
+        self.follows = block.extent.ascending && block.extent.least >= latest;
         // A row opens at most a group and a shadow.
         self.ledger.states.check_room(2 * block.len())?;
         (self.block, self.judged, self.aggregated, self.any_outside) =
@@ -87,16 +92,24 @@ impl<'a> Emitter<'a> {
     #[inline]
     pub(super) fn open_pane(&mut self, from: i64, time: i64) -> Pane {
         let group = self.ledger.open();
-        self.openers.push((self.judged - self.aggregated) as u32);
+        self.note_opener();
         self.assign(group);
         Pane::new(from, time, group)
+    }
+
+    #[inline]
+    fn note_opener(&mut self) {
+        self.openers.push((self.judged - self.aggregated) as u32);
     }
 
     /// Adds the row that is being judged to a pane.
     #[inline]
     pub(super) fn join_pane(&mut self, pane: &mut Pane, time: i64) {
-        (pane.group, pane.last, pane.waiting) =
-            (self.ledger.thawed(pane.group), pane.last.max(time), true);
+        let group = self.ledger.thawed(pane.group);
+        if group != pane.group {
+            self.note_opener();
+        }
+        (pane.group, pane.last, pane.waiting) = (group, pane.last.max(time), true);
         self.assign(pane.group);
     }
 
@@ -173,7 +186,7 @@ impl<'a> Emitter<'a> {
             if !in_place {
                 self.ledger.divert_to_shadows(groups, &mut self.openers);
             }
-            let arrival = Arrival { openers: &self.openers, follows: false };
+            let arrival = Arrival { openers: &self.openers, follows: self.follows };
             self.ledger.states.update_each(self.plan, block, groups, self.any_outside, arrival)?;
             self.openers.clear();
         }

@@ -55,7 +55,8 @@ impl Stream {
             .iter()
             .flat_map(|(_, key)| key)
             .flat_map(|key| key.all_panes().zip(0..));
-        let earlier: HashMap<u32, u32> = before.map(|(pane, index)| (pane.group, index)).collect();
+        let mut earlier: HashMap<u32, u32> = HashMap::with_capacity(self.table.before.len());
+        earlier.extend(before.map(|(pane, index)| (pane.group, index)));
         let ids: Vec<u32> = self.table.before.iter().map(|entry| entry.0).collect();
         let mut record = Vec::new();
         self.write_record(head, &ids, &mut record, |stream, group| {

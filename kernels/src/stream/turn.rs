@@ -70,7 +70,7 @@ impl Turn<'_> {
             }
         };
         self.clocks.rows_in += own_rows as u64;
-        self.emitter.begin(block, own_rows < times.len())?;
+        self.emitter.begin(block, own_rows < times.len(), self.clocks.latest)?;
         let mut gate = self.gate();
         for start in (0..times.len()).step_by(fetch::ROWS) {
             let times = &times[..times.len().min(start + fetch::ROWS)];
