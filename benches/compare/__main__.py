@@ -67,6 +67,12 @@ class Run:
             entries = measure.entries(workload, store, self._hosts, own)
             self._record(measure.peaks(workload, entries, store, self._cores))
 
+    def watch(self, store: Store, workloads: Collection[Workload]) -> None:
+        with closing(Engines(store, self._cores, extension="duckdb" in self._hosts)) as engines:
+            for workload in workloads:
+                entries = measure.entries(workload, store, self._hosts, ())
+                self._record(measure.serial_shares(workload, entries, engines, self._cores))
+
     def _record(self, figures: list[Figure]) -> None:
         for figure in figures:
             who = f"{'transom in ' if figure.ours else ''}{figure.engine}, {figure.form}"
@@ -87,10 +93,11 @@ def main() -> None:
 
     timed: defaultdict[Dataset, dict[str, Workload]] = defaultdict(dict)
     weighed: defaultdict[Dataset, list[Workload]] = defaultdict(list)
+    watched: defaultdict[Dataset, list[Workload]] = defaultdict(list)
     for name, workloads in chosen.items():
         for workload in workloads:
-            if SUITES[name].unit == "MB":
-                weighed[workload.data].append(workload)
+            if (untimed := {"MB": weighed, "%": watched}.get(SUITES[name].unit)) is not None:
+                untimed[workload.data].append(workload)
                 continue
             timed[workload.data][workload.name] = workload
             if baseline := workload.baseline:
@@ -98,10 +105,11 @@ def main() -> None:
 
     options.output.mkdir(parents=True, exist_ok=True)
     run = Run(options)
-    for dataset in dict.fromkeys([*timed, *weighed]):
+    for dataset in dict.fromkeys([*timed, *weighed, *watched]):
         with closing(Store(dataset, options.seed)) as store:
             run.time(store, timed[dataset].values())
             run.weigh(store, weighed[dataset])
+            run.watch(store, watched[dataset])
         results = {
             "machine": report.machine(),
             "seed": options.seed,

@@ -19,6 +19,8 @@ RUNS = 3
 QUICK_SECONDS, ROWS_PER_SECOND = 0.1, 20_000_000
 # A peer's query runs only once if it takes this long and another's is this many times faster.
 SLOW_SECONDS, HOPELESS = 1.0, 1.5
+# The system counts CPU time in hundredths of a second.
+SERIAL_SECONDS = 3.0
 
 
 class WrongResult(Exception):
@@ -92,6 +94,32 @@ def times(workload: Workload, chosen: list[Entry], engines: Engines) -> list[Fig
             Figure(
                 workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, min(runs), "seconds"
             )
+        )
+    return figures
+
+
+def _cpu_seconds(pid: int) -> float:
+    """Linux only."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def serial_shares(workload: Workload, chosen: list[Entry], engines: Engines, cores: int) -> list[Figure]:
+    """The share of a query's CPU time that it would have if cores idled only while one worked alone."""
+    figures = []
+    for entry in chosen:
+        engine = engines.get(entry.engine, entry.ours)
+        pid = engine.process.pid if isinstance(engine, Shell) else os.getpid()
+        wall = busy = 0.0
+        while wall < SERIAL_SECONDS:
+            engine.forget()
+            before = _cpu_seconds(pid)
+            wall += _seconds(engine, entry.query)
+            busy += _cpu_seconds(pid) - before
+        engine.forget()
+        share = (cores * wall - busy) / max(cores - 1, 1) / busy
+        figures.append(
+            Figure(workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, share, "share")
         )
     return figures
 

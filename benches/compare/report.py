@@ -43,7 +43,7 @@ def _amount(figure: Figure | None, unit: str) -> str:
     if unit == "M rows/s":
         amount = figure.rows / figure.value / 1e6
     else:
-        amount = figure.value * (1e3 if unit == "ms" else 1e-6)
+        amount = figure.value * {"ms": 1e3, "MB": 1e-6, "%": 100}[unit]
     return f"{amount:,.0f}" if amount >= 100 else f"{amount:.1f}"
 
 
@@ -73,7 +73,7 @@ def _cells(suite: Suite, workload: Workload, figures: Figures) -> dict[str, str]
 
 def table(suite: Suite, workloads: list[Workload], measured: list[Figure]) -> str:
     """One suite's section, without the columns that nothing was measured for."""
-    figures = Figures(measured, "bytes" if suite.unit == "MB" else "seconds")
+    figures = Figures(measured, {"MB": "bytes", "%": "share"}.get(suite.unit, "seconds"))
     rows = [_cells(suite, workload, figures) for workload in workloads]
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
     rule = ["---" if column in ("workload", "baseline") else "--:" for column in columns]

@@ -48,13 +48,13 @@ class Suite:
     title: str
     # Makes the workloads, from the number of rows that the headline workloads have.
     workloads: Callable[[int], list[Workload]]
-    unit: Literal["M rows/s", "ms", "MB"]
+    unit: Literal["M rows/s", "ms", "MB", "%"]
     against: Literal["fastest peer", "host's own", "nothing"]
 
 
 @dataclass(frozen=True)
 class Figure:
-    """One query's best time or its peak memory."""
+    """One query's best time, its peak memory or its serial share."""
 
     workload: str
     rows: int
@@ -62,4 +62,4 @@ class Figure:
     ours: bool
     form: str
     value: float
-    unit: Literal["seconds", "bytes"]
+    unit: Literal["seconds", "bytes", "share"]

@@ -141,16 +141,27 @@ def wide(rows: int) -> list[Workload]:
     ]
 
 
-def scaling(rows: int) -> list[Workload]:
-    """The cost of one thread over all, and of all the rows over a tenth, with a bare scan to compare."""
+def ours_alone(rows: int) -> list[Workload]:
+    return [*map(_only_ours, headline.workloads(rows))]
+
+
+def threads(rows: int) -> list[Workload]:
+    """The cost of one thread over all, with a bare scan to compare."""
     scan = "SELECT max(ts) AS w, max(sym) AS sym, sum(price) AS p, sum(volume) AS v FROM t"
+    return [
+        replace(full, name=f"{full.name}, one thread", threads=1, baseline=full)
+        for full in [Workload("the host's scan", Trades(rows), scan), *ours_alone(rows)]
+    ]
 
-    def sized(rows: int) -> list[Workload]:
-        return [Workload("the host's scan", Trades(rows), scan), *map(_only_ours, headline.workloads(rows))]
 
-    workloads = []
-    for full, tenth in zip(sized(rows), sized(rows // 10), strict=True):
-        workloads.append(replace(full, name=f"{full.name}, one thread", threads=1, baseline=full))
-        if full.data == Trades(rows):
-            workloads.append(replace(tenth, name=f"{full.name}, a tenth of the rows", baseline=full))
-    return workloads
+def large(rows: int) -> list[Workload]:
+    """Ten times the rows. The hosts' own medians and sessions would take more memory than the data."""
+    return [
+        replace(
+            tenfold if tenfold.name in ("bars-1k", "hop-60") else _only_ours(tenfold),
+            name=f"{tenfold.name}, ten times the rows",
+            baseline=usual,
+        )
+        for usual, tenfold in zip(ours_alone(rows), headline.in_the_hosts(10 * rows), strict=True)
+        if usual.data == Trades(rows)
+    ]

@@ -5,6 +5,7 @@
 
 mod combine;
 mod combining;
+mod frontier;
 mod held;
 mod numbered;
 mod parallel;

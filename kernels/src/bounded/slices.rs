@@ -4,105 +4,24 @@
 //! in its key's most recent slice, or a newer one; it needs the hash table. Each keeps its own
 //! groups, so a key and slice has at most three.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use super::frontier::Frontier;
 use super::revisited::Revisited;
 use super::segment::Labels;
 use crate::Result;
 use crate::aggregate::Run;
 use crate::block::Block;
-use crate::fetch::{self, Fetcher};
+use crate::fetch::Fetcher;
 use crate::grid::{Grid, Slice, SliceCache};
 use crate::plan::Layers;
 use crate::states::NO_GROUP;
-
-/// The newest slice of all, where ordered input spends all its time.
-struct Frontier {
-    from: i64,
-    /// Groups before this one belong to older slices, so moving on clears nothing.
-    first_group: u32,
-    /// By key.
-    groups: Vec<u32>,
-    /// Room for the key and row of each group that a block opens.
-    opened: Vec<[u32; 2]>,
-    /// In the slice's last long run. Before that, every key may open one.
-    groups_per_1024_rows: usize,
-}
-
-impl Frontier {
-    /// Whether the slice is the frontier, which moves to it if it is newer.
-    #[inline(always)]
-    fn reaches(&mut self, from: i64, labels: &Labels) -> bool {
-        if from > self.from {
-            (self.from, self.first_group) = (from, labels.len() as u32);
-            self.groups_per_1024_rows = self.groups.len();
-        }
-        from == self.from
-    }
-
-    /// Replaces the keys of `rows` with their groups.
-    #[inline(always)]
-    fn assign(
-        &mut self,
-        ids: &mut [u32],
-        rows: Range<usize>,
-        labels: &mut Labels,
-        fetcher: &Fetcher,
-    ) {
-        if self.opened.len() < rows.len() {
-            self.opened.resize(rows.len(), [0; 2]);
-        }
-        let (next, mut count) = (labels.len() as u32, 0);
-        for (ids, row) in
-            ids[rows.clone()].chunks_mut(fetch::ROWS).zip(rows.clone().step_by(fetch::ROWS))
-        {
-            fetcher.fetch(row..row + ids.len());
-            // If many rows open a group, a branch on that is often mispredicted.
-            count = match self.groups_per_1024_rows > 64 {
-                true => self.open::<false>(ids, row as u32, next, count),
-                false => self.open::<true>(ids, row as u32, next, count),
-            };
-        }
-        if rows.len() >= 1024 {
-            self.groups_per_1024_rows = count / (rows.len() / 1024);
-        }
-        let opened = &self.opened;
-        labels.keys.extend(opened[..count].iter().map(|[key, _]| key));
-        labels.from.resize(labels.keys.len(), self.from);
-        labels.openers.extend(opened[..count].iter().map(|[_, row]| row));
-    }
-
-    /// Numbers new groups from `next` on, lists them after the first `count` in `opened`, and returns how many there then are.
-    #[inline(always)]
-    fn open<const BRANCHES: bool>(
-        &mut self,
-        ids: &mut [u32],
-        first_row: u32,
-        next: u32,
-        mut count: usize,
-    ) -> usize {
-        let (groups, opened, first) =
-            (&mut self.groups[..], &mut self.opened[..], self.first_group);
-        for (id, row) in ids.iter_mut().zip(first_row..) {
-            let group = &mut groups[*id as usize];
-            // One comparison rules out both older groups and NO_GROUP.
-            let is_new = group.wrapping_add(1) <= first;
-            if is_new || !BRANCHES {
-                opened[count] = [*id, row];
-                *group = select_unpredictable(is_new, next + count as u32, *group);
-                count += usize::from(is_new);
-            }
-            *id = *group;
-        }
-        count
-    }
-}
 
 /// Where a key's rows behind the frontier last went.
 #[derive(Clone, Copy)]
 struct Recent {
     from: i64,
+    span: u64,
     newest: i64,
     group: u32,
 }
@@ -122,13 +41,7 @@ impl SliceGroups {
         Self {
             slices: SliceCache::new(grid),
             typical_slice: grid.typical_slice().max(1),
-            frontier: Frontier {
-                from: i64::MIN,
-                first_group: 0,
-                groups: Vec::new(),
-                opened: Vec::new(),
-                groups_per_1024_rows: 0,
-            },
+            frontier: Frontier::new(),
             recent: Vec::new(),
             older: Revisited::default(),
             first_open: 0,
@@ -195,12 +108,51 @@ impl SliceGroups {
         labels: &mut Labels,
     ) -> Result<bool> {
         self.frontier.groups.resize(keys, NO_GROUP);
+        if self.is_restless(block) {
+            return self.assign_by_key(block, ids, labels);
+        }
         let (mut any_outside, fetcher) = (false, Fetcher::new(block));
         self.for_each_run(block, |this, slice, rows| {
             any_outside |= !slice.covered;
             this.assign_slice(slice, ids, rows, labels, &fetcher);
         })?;
         Ok(any_outside)
+    }
+
+    /// Whether a sample of rows mostly lie far from the row before, as if each key had its own clock.
+    fn is_restless(&self, block: &Block) -> bool {
+        let is_far = |pair: &&[i64]| pair[0].abs_diff(pair[1]) >= self.typical_slice as u64;
+        !block.extent.ascending && block.times.windows(2).take(16).filter(is_far).count() >= 8
+    }
+
+    /// As [`assign`](Self::assign), looking first where the key's last row went.
+    fn assign_by_key(
+        &mut self,
+        block: &Block,
+        ids: &mut [u32],
+        labels: &mut Labels,
+    ) -> Result<bool> {
+        self.recall_keys();
+        let mut any_outside = false;
+        for (id, &time) in ids.iter_mut().zip(&block.times) {
+            let Recent { from, span, group, .. } = self.recent[*id as usize];
+            if (time.wrapping_sub(from) as u64) < span && group >= self.first_open {
+                *id = group;
+                continue;
+            }
+            let slice = self.slices.get(time)?;
+            any_outside |= !slice.covered;
+            *id = if slice.covered { self.behind(slice, *id, labels) } else { NO_GROUP };
+        }
+        Ok(any_outside)
+    }
+
+    #[inline(always)]
+    fn recall_keys(&mut self) {
+        if self.recent.len() < self.frontier.groups.len() {
+            let nowhere = Recent { from: i64::MAX, span: 0, newest: i64::MIN, group: NO_GROUP };
+            self.recent.resize(self.frontier.groups.len(), nowhere);
+        }
     }
 
     /// Whether rows go back in time for more groups than stay in cache, and this block's will too.
@@ -259,25 +211,21 @@ impl SliceGroups {
         } else if self.frontier.reaches(slice.from, labels) {
             self.frontier.assign(ids, rows, labels, fetcher);
         } else {
-            if self.recent.len() < self.frontier.groups.len() {
-                self.recent.resize(
-                    self.frontier.groups.len(),
-                    Recent { from: i64::MAX, newest: i64::MIN, group: NO_GROUP },
-                );
-            }
-            ids[rows].iter_mut().for_each(|id| *id = self.behind(slice.from, *id, labels));
+            self.recall_keys();
+            ids[rows].iter_mut().for_each(|id| *id = self.behind(slice, *id, labels));
         }
     }
 
     #[inline(always)]
-    fn behind(&mut self, from: i64, key: u32, labels: &mut Labels) -> u32 {
+    fn behind(&mut self, Slice { from, to, .. }: Slice, key: u32, labels: &mut Labels) -> u32 {
         let recent = &mut self.recent[key as usize];
         if recent.from != from || recent.group < self.first_open {
             recent.group = match from > recent.newest {
                 true => labels.push(key, from),
                 false => self.older.group(from, key, self.frontier.groups.len(), labels),
             };
-            (recent.from, recent.newest) = (from, recent.newest.max(from));
+            (recent.from, recent.span, recent.newest) =
+                (from, to.abs_diff(from), recent.newest.max(from));
         }
         recent.group
     }
