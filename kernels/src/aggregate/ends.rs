@@ -8,6 +8,7 @@ use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
 use super::best::Contest;
+use super::rows::NO_COLUMN;
 use super::{Accumulator, Aggregate, Family, Groups, Request, Rows, erase, pick};
 use crate::Result;
 use crate::position::Positions;
@@ -39,9 +40,8 @@ struct Row<V> {
     value: V,
 }
 
-/// A block's rows.
+/// What a block's rows offer.
 struct Offered<'a, V: Value, F> {
-    times: &'a [i64],
     values: &'a V::Column,
     /// Gives [`Row::place`].
     place: F,
@@ -49,12 +49,8 @@ struct Offered<'a, V: Value, F> {
 
 impl<V: Value, F: Fn(usize) -> u64> Offered<'_, V, F> {
     #[inline(always)]
-    fn row(&self, row: usize) -> Row<V> {
-        Row {
-            time: self.times[row],
-            place: (self.place)(row),
-            value: V::own(V::at(self.values, row)),
-        }
+    fn row(&self, row: usize, time: i64) -> Row<V> {
+        Row { time, place: (self.place)(row), value: V::own(V::at(self.values, row)) }
     }
 }
 
@@ -70,44 +66,36 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
     }
 
     #[inline(always)]
-    fn offer(held: &mut Row<V>, offered: &Offered<'_, V, impl Fn(usize) -> u64>, row: usize) {
-        if Self::replaces(held, offered.times[row], || (offered.place)(row)) {
-            *held = offered.row(row);
-        }
-    }
-
-    #[inline(always)]
     fn take(
         rows: &Rows<'_>,
         states: &mut [Row<V>],
         values: &V::Column,
         place: impl Fn(usize) -> u64,
     ) {
-        let offered = &Offered::<V, _> { times: rows.times, values, place };
+        let (offered, times) = (&Offered::<V, _> { values, place }, rows.times);
         if let (false, Groups::Each(groups), None) = (LATEST, rows.groups, rows.mask) {
             // After these, hardly any row is earlier than the one that is held.
-            for &row in rows.arrival.openers {
-                states[groups[row as usize] as usize] = offered.row(row as usize);
+            for row in rows.arrival.openers.iter().map(|&row| row as usize) {
+                states[groups[row] as usize] = offered.row(row, times[row]);
             }
         }
+        let offer = |held: &mut Row<V>, row: usize, time: i64, ()| {
+            if Self::replaces(held, time, || (offered.place)(row)) {
+                *held = offered.row(row, time);
+            }
+        };
+        let offer_run = |held: &mut Row<V>, run: Range<usize>| {
+            let best = if LATEST { run.end - 1 } else { run.start };
+            let candidates = if rows.sorted { best..best + 1 } else { run };
+            candidates.for_each(|row| offer(held, row, times[row], ()));
+        };
         match (rows.arrival.follows, rows.groups, rows.mask) {
-            (true, Groups::Each(_), None) if LATEST => rows.for_each(
-                states,
-                #[inline(always)]
-                move |held, row| *held = offered.row(row),
-            ),
+            (true, Groups::Each(_), None) if LATEST => {
+                let replace = |held: &mut Row<V>, row, time, ()| *held = offered.row(row, time);
+                rows.reduce_columns(states, (times, NO_COLUMN), replace, offer_run);
+            }
             (true, Groups::Each(_), None) => {}
-            _ => rows.reduce(
-                states,
-                #[inline(always)]
-                |held, row| Self::offer(held, offered, row),
-                |held, run| match rows.sorted {
-                    true => {
-                        Self::offer(held, offered, if LATEST { run.end - 1 } else { run.start })
-                    }
-                    false => run.for_each(|row| Self::offer(held, offered, row)),
-                },
-            ),
+            _ => rows.reduce_columns(states, (times, NO_COLUMN), offer, offer_run),
         }
     }
 }

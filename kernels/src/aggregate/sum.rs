@@ -12,6 +12,7 @@ use fearless_simd::Level;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::rows::NO_COLUMN;
 use super::{Accumulator, Aggregate, Family, Request, Rows, erase};
 use crate::tuning::vectorised;
 use crate::value::fixed_width;
@@ -276,11 +277,11 @@ impl<T: Total, N: Tally> Aggregate for Sum<T, N> {
 
     fn update(&self, rows: &Rows<'_>, states: &mut [(T, N)]) -> Result<()> {
         let terms = T::terms(&rows.args[0], rows.level);
-        let terms = rows.column(&terms);
-        rows.reduce(
+        rows.reduce_columns(
             states,
-            move |(total, tally), row| {
-                total.add(terms[row]);
+            (&terms, NO_COLUMN),
+            |(total, tally), _, term, ()| {
+                total.add(term);
                 tally.add(1);
             },
             |(total, tally), run| {

@@ -70,10 +70,10 @@ fn terms(value: f64, weight: impl Point) -> Sums {
 fn update<W: Point>(rows: &Rows<'_>, states: &mut [Sums]) {
     let (values, weights) =
         (numbers::floats(&rows.args[0], rows.level), W::column(&rows.args[1], rows.level));
-    let (values, weights) = (rows.column(&values), rows.column(&weights));
-    rows.reduce(
+    rows.reduce_columns(
         states,
-        move |sums, row| add(sums, terms(values[row], weights[row])),
+        (&values, &weights),
+        |sums, _, value, weight| add(sums, terms(value, weight)),
         |sums, run| vectorised!(rows.level, add_run(sums, &values[run.clone()], &weights[run])),
     );
 }

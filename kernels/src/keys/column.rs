@@ -25,6 +25,8 @@ struct Dictionary {
     values: ArrayRef,
     /// The id of each of its values, once enough rows have used it to pay for them.
     ids: Vec<u32>,
+    /// Whether each id is its code, as in a first dictionary of distinct values.
+    is_identity: bool,
     rows: usize,
 }
 
@@ -127,19 +129,28 @@ impl ColumnIds {
         let values = array.values();
         let mut known = (self.dictionary.take())
             .filter(|known| Arc::ptr_eq(&known.values, values))
-            .unwrap_or_else(|| Dictionary { values: Arc::clone(values), ids: Vec::new(), rows: 0 });
+            .unwrap_or_else(|| Dictionary {
+                values: Arc::clone(values),
+                ids: Vec::new(),
+                is_identity: false,
+                rows: 0,
+            });
         known.rows = known.rows.saturating_add(array.len());
         let pays = known.rows >= values.len();
         if pays {
             if known.ids.len() != values.len() {
                 known.ids.resize(values.len(), 0);
                 self.intern(values, &mut known.ids, level)?;
+                known.is_identity = known.ids.iter().zip(0..).all(|(&id, code)| id == code);
             }
             let nulls = self.mark_nulls(array.keys().nulls().cloned(), ids);
-            let by_code = &known.ids[..];
-            each_valid(array.keys().values(), nulls.as_ref(), ids, move |code| {
-                by_code[code.as_usize()]
-            });
+            let (codes, by_code) = (array.keys().values(), &known.ids[..]);
+            match known.is_identity {
+                true => each_valid(codes, nulls.as_ref(), ids, |code| code.as_usize() as u32),
+                false => {
+                    each_valid(codes, nulls.as_ref(), ids, move |code| by_code[code.as_usize()])
+                }
+            }
         }
         self.dictionary = Some(known);
         Ok(pays)
