@@ -2,18 +2,16 @@
 
 use std::hint::black_box;
 use std::sync::Arc;
-use std::time;
+use std::time::Duration;
 
-use arrow_array::{Array, Int64Array, RecordBatch};
+use arrow_array::Int64Array;
 use criterion::measurement::WallTime;
 use criterion::{
     BenchmarkGroup, Criterion, SamplingMode, Throughput, criterion_group, criterion_main,
 };
-use transom::{Aggregator, Assigner, Plan, Query, Stream, Window};
-use transom_benches::{BATCH_ROWS, Keys, bars, cut, market, seconds, trades};
-
-/// More than the caches hold.
-const ROWS: usize = 1 << 22;
+use transom::{Assigner, Plan, Stream, Window};
+use transom_benches::passes::{aggregate, read_only, stream};
+use transom_benches::{BATCH_ROWS, Keys, ROWS, bars, cut, market, minute_bars, seconds, trades};
 
 type Group<'a> = BenchmarkGroup<'a, WallTime>;
 
@@ -23,83 +21,40 @@ fn group<'a>(criterion: &'a mut Criterion, name: &str, rows: usize) -> Group<'a>
     group
 }
 
-/// Adds up every word of every buffer, which is the least that any kernel must do.
-fn read_only(group: &mut Group, batches: &[RecordBatch]) {
-    let columns = batches.iter().flat_map(RecordBatch::columns);
-    let own_buffers = |column: &Arc<dyn Array>| {
-        let mut buffers = column.to_data().buffers().to_vec();
-        // A slice of strings shares the bytes of the whole array.
-        if let [offsets, bytes] = &mut buffers[..] {
-            let offsets = offsets.typed_data::<i32>();
-            let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-            *bytes = bytes.slice_with_length(start, end - start);
-        }
-        buffers
-    };
-    let buffers: Vec<_> = columns.flat_map(own_buffers).collect();
-    let sum = |bytes: &[u8]| {
-        bytes.as_chunks().0.iter().fold(0, |sum, &word| u64::from_ne_bytes(word).wrapping_add(sum))
-    };
-    group.bench_function("read only", |bencher| {
-        bencher.iter(|| buffers.iter().fold(0, |total, buffer| total ^ sum(black_box(buffer))));
-    });
-}
-
-fn aggregate(group: &mut Group, name: &str, query: &Query, batches: &[RecordBatch]) {
-    let plan = Plan::new(query, &batches[0].schema()).unwrap();
-    group.bench_function(name, |bencher| {
-        bencher.iter(|| {
-            let mut aggregator = Aggregator::new(&plan);
-            batches.iter().for_each(|batch| aggregator.push(batch).unwrap());
-            aggregator.finish().unwrap()
-        });
-    });
-}
-
-fn stream(group: &mut Group, name: &str, query: &Query, batches: &[RecordBatch]) {
-    let plan = Plan::new(&query.clone().watermark(seconds(5)), &batches[0].schema()).unwrap();
-    group.bench_function(name, |bencher| {
-        bencher.iter(|| {
-            let mut stream = Stream::new(&plan).unwrap();
-            for batch in batches {
-                black_box(stream.push(batch).unwrap());
-            }
-            stream.flush().unwrap()
-        });
-    });
-}
-
-fn minute_bars() -> Query {
-    bars(Window::tumble(seconds(60)))
+fn time(group: &mut Group, name: &str, pass: impl Fn()) {
+    group.bench_function(name, |bencher| bencher.iter(&pass));
 }
 
 fn without_keys(criterion: &mut Criterion) {
     let batches = cut(&market(ROWS, Keys::None, 0.0), BATCH_ROWS);
     let mut group = group(criterion, "no keys", ROWS);
-    read_only(&mut group, &batches);
-    aggregate(&mut group, "bars", &minute_bars(), &batches);
+    time(&mut group, "read only", read_only(&batches));
+    time(&mut group, "bars", aggregate(&minute_bars(), &batches));
 }
 
 fn with_keys(criterion: &mut Criterion) {
     for (name, keys) in [("dictionary keys", Keys::Dictionary), ("string keys", Keys::Strings)] {
         let batches = cut(&market(ROWS, keys, 0.0), BATCH_ROWS);
         let mut group = group(criterion, name, ROWS);
-        read_only(&mut group, &batches);
-        aggregate(&mut group, "bars", &minute_bars().by("sym"), &batches);
-        aggregate(
+        time(&mut group, "read only", read_only(&batches));
+        time(&mut group, "bars", aggregate(&minute_bars().by("sym"), &batches));
+        time(
             &mut group,
             "hop-60",
-            &bars(Window::hop(seconds(60), seconds(3600))).by("sym"),
-            &batches,
+            aggregate(&bars(Window::hop(seconds(60), seconds(3600))).by("sym"), &batches),
         );
-        aggregate(&mut group, "session", &bars(Window::session(seconds(10))).by("sym"), &batches);
+        time(
+            &mut group,
+            "session",
+            aggregate(&bars(Window::session(seconds(10))).by("sym"), &batches),
+        );
     }
 }
 
 fn assignment(criterion: &mut Criterion) {
     let batches = cut(&market(ROWS, Keys::None, 0.0).project(&[0]).unwrap(), BATCH_ROWS);
     let mut group = group(criterion, "assign", ROWS);
-    read_only(&mut group, &batches);
+    time(&mut group, "read only", read_only(&batches));
     for (name, window) in
         [("tumble", Window::tumble(seconds(60))), ("hop-5", Window::hop(seconds(60), seconds(300)))]
     {
@@ -117,14 +72,13 @@ fn assignment(criterion: &mut Criterion) {
 fn disorder(criterion: &mut Criterion) {
     let (whole, query) = (market(ROWS, Keys::Dictionary, 0.05), minute_bars().by("sym"));
     let mut group = group(criterion, "5% out of order", ROWS);
-    aggregate(&mut group, "no watermark", &query, &cut(&whole, BATCH_ROWS));
+    time(&mut group, "no watermark", aggregate(&query, &cut(&whole, BATCH_ROWS)));
     for (batch_rows, rows) in [(BATCH_ROWS, ROWS), (100, ROWS / 4), (1, ROWS / 64)] {
         group.throughput(Throughput::Elements(rows as u64));
-        stream(
+        time(
             &mut group,
             &format!("stream, batches of {batch_rows}"),
-            &query,
-            &cut(&whole.slice(0, rows), batch_rows),
+            stream(&query, &cut(&whole.slice(0, rows), batch_rows)),
         );
     }
 }
@@ -151,8 +105,8 @@ criterion_group! {
     config = Criterion::default()
         .sample_size(10)
         .nresamples(2000)
-        .warm_up_time(time::Duration::from_millis(200))
-        .measurement_time(time::Duration::from_secs(1));
+        .warm_up_time(Duration::from_millis(200))
+        .measurement_time(Duration::from_secs(1));
     targets = without_keys, with_keys, assignment, disorder, open_keys
 }
 criterion_main!(kernels);

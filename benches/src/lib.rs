@@ -1,5 +1,7 @@
 //! Generated trades and the queries that the benchmarks run on them.
 
+pub mod passes;
+
 use std::sync::Arc;
 
 use arrow_array::{
@@ -11,6 +13,9 @@ use transom::{Duration, Metric, Query, Window};
 
 /// The rows in a batch, as in DataFusion.
 pub const BATCH_ROWS: usize = 8192;
+
+/// More than the caches hold.
+pub const ROWS: usize = 1 << 22;
 
 /// How the column `sym` is spelt.
 #[derive(Clone, Copy)]
@@ -37,6 +42,11 @@ pub fn bars(window: Window) -> Query {
         .metric(Metric::new("close", "last", &["price"]))
         .metric(Metric::new("volume", "sum", &["volume"]))
         .metric(Metric::new("vwap", "vwap", &["price", "volume"]))
+}
+
+/// [`bars`] of one minute.
+pub fn minute_bars() -> Query {
+    bars(Window::tumble(seconds(60)))
 }
 
 /// Trades with these microsecond `times` and `symbols`, at random prices and volumes.

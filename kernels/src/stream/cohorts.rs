@@ -132,8 +132,13 @@ impl Cohorts {
         Some((cohort, members))
     }
 
+    pub(super) fn members(&self, numbers: Range<u64>) -> impl Iterator<Item = &Member> {
+        self.members
+            .range((numbers.start - self.first) as usize..(numbers.end - self.first) as usize)
+    }
+
     #[inline]
-    pub(super) fn member(&self, number: u64) -> Member {
+    fn member(&self, number: u64) -> Member {
         self.members[(number - self.first) as usize]
     }
 

@@ -131,6 +131,27 @@ impl<'a> Emitter<'a> {
         self.fired(table, firing)
     }
 
+    /// Lists a window for each key, which is one group that takes no more rows.
+    pub(super) fn fire_each(
+        &mut self,
+        table: &Table,
+        keys: &[u32],
+        bounds: &Bounds,
+        groups: &[u32],
+    ) -> Result<()> {
+        let rows = self.plan.tuning.output_rows;
+        for (keys, groups) in keys.chunks(rows).zip(groups.chunks(rows)) {
+            if self.plan.rules.emit != Emit::Late {
+                let first = self.panes.len();
+                self.panes.from.resize(first + groups.len(), bounds.from);
+                self.panes.cells.extend(groups.iter().map(|&group| Cell { part: 0, group }));
+                self.sheet.push_each(keys, bounds, first..self.panes.len());
+            }
+            self.fired(table, Firing::OnTime)?;
+        }
+        Ok(())
+    }
+
     /// Lists an empty window. `previous` is the last one with rows, the same for a whole gap.
     pub(super) fn fire_gap(
         &mut self,

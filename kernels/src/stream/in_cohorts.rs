@@ -1,9 +1,9 @@
 //! Event time for the panes that [`Cohorts`](super::cohorts::Cohorts) keep.
 
-use super::key::Pane;
 use super::turn::{Shape, Turn};
+use crate::block::Extent;
 use crate::grid::SliceCache;
-use crate::output::Firing;
+
 use crate::plan::Layers;
 use crate::states::NO_GROUP;
 use crate::{Emit, Result};
@@ -29,6 +29,26 @@ impl Turn<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The start of the newest cohort, if it holds all these times.
+    pub(super) fn only_cohort(&self, Extent { least, greatest, .. }: Extent) -> Option<i64> {
+        let times = &self.table.cohorts.frontier()?.times;
+        (times.start <= least && greatest < times.end).then_some(times.start)
+    }
+
+    /// Takes rows before `end`, all in the slice that starts at `from`, while their keys are in it.
+    #[inline(always)]
+    pub(super) fn take_rows_of_slice(&mut self, from: i64, end: usize) {
+        let (hot, mut taken) = (&self.table.hot[..], 0);
+        for id in &mut self.emitter.ids[self.emitter.judged..end] {
+            let key = &hot[*id as usize];
+            if key.from != from {
+                break;
+            }
+            (*id, taken) = (key.group, taken + 1);
+        }
+        self.emitter.judged += taken;
     }
 
     /// Takes the row that is being judged, if it is in the newest cohort and its key holds no
@@ -62,21 +82,16 @@ impl Turn<'_> {
     #[inline]
     pub(super) fn close_cohorts(&mut self, clock: i64) -> Result<()> {
         while let Some((cohort, members)) = self.table.cohorts.close(clock) {
-            for number in members {
-                let member = self.table.cohorts.member(number);
-                if member.group != NO_GROUP {
-                    let pane = [Pane::new(cohort.times.start, cohort.times.start, member.group)];
-                    self.table.leave_cohort(member.key);
-                    self.emitter.fire(
-                        self.table,
-                        member.key,
-                        &cohort.window,
-                        &pane,
-                        Firing::OnTime,
-                    )?;
-                    self.emitter.ledger.release(member.group);
-                }
+            let (mut keys, mut groups) = (Vec::new(), Vec::new());
+            for member in
+                self.table.cohorts.members(members).filter(|member| member.group != NO_GROUP)
+            {
+                keys.push(member.key);
+                groups.push(member.group);
             }
+            keys.iter().for_each(|&key| self.table.leave_cohort(key));
+            self.emitter.fire_each(self.table, &keys, &cohort.window, &groups)?;
+            groups.iter().for_each(|&group| self.emitter.ledger.release(group));
         }
         Ok(())
     }

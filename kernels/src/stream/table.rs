@@ -31,8 +31,14 @@ pub(super) struct Hot {
 }
 
 impl Hot {
-    const COLD: Self =
-        Self { from: 0, span: 0, latest: i64::MIN, group: NO_GROUP, foreign: false, saved: false };
+    const COLD: Self = Self {
+        from: i64::MAX,
+        span: 0,
+        latest: i64::MIN,
+        group: NO_GROUP,
+        foreign: false,
+        saved: false,
+    };
     const FOREIGN: Self = Self { from: i64::MIN, span: u64::MAX, foreign: true, ..Self::COLD };
 
     #[inline]
@@ -42,7 +48,7 @@ impl Hot {
     }
 
     fn cool(&mut self) {
-        self.span = 0;
+        (self.from, self.span) = (Self::COLD.from, Self::COLD.span);
     }
 }
 

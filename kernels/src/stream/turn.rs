@@ -70,12 +70,17 @@ impl Turn<'_> {
             }
         };
         self.clocks.rows_in += own_rows as u64;
+        let (extent, mut gate) = (block.extent, self.gate());
         self.emitter.begin(block, own_rows < times.len(), self.clocks.latest)?;
-        let mut gate = self.gate();
+        let only_slice =
+            self.only_cohort(extent).filter(|_| extent.greatest < gate && own_rows == times.len());
+        if only_slice.is_some() {
+            self.clocks.latest = self.clocks.latest.max(extent.greatest);
+        }
         for start in (0..times.len()).step_by(fetch::ROWS) {
             let times = &times[..times.len().min(start + fetch::ROWS)];
             fetcher.fetch(start..times.len());
-            while let Some(row) = self.next_to_judge(times, gate) {
+            while let Some(row) = self.next_to_judge(times, gate, only_slice) {
                 let (id, time) = (self.emitter.ids[row], times[row]);
                 if time >= gate || !self.join_cohort(id, time) {
                     self.judge(id, time, positions.at(row))?;
@@ -86,11 +91,18 @@ impl Turn<'_> {
         Ok(())
     }
 
+    /// Takes rows up to one that needs more than its key's [`Hot`](super::table::Hot).
     #[inline(always)]
-    fn next_to_judge(&mut self, times: &[i64], gate: i64) -> Option<usize> {
-        match self.needs_own_time() {
-            true => self.take_plain_rows::<true>(times, gate),
-            false => self.take_plain_rows::<false>(times, gate),
+    fn next_to_judge(
+        &mut self,
+        times: &[i64],
+        gate: i64,
+        only_slice: Option<i64>,
+    ) -> Option<usize> {
+        match (only_slice, self.needs_own_time()) {
+            (Some(from), _) => self.take_rows_of_slice(from, times.len()),
+            (None, true) => self.take_plain_rows::<true>(times, gate),
+            (None, false) => self.take_plain_rows::<false>(times, gate),
         }
         Some(self.emitter.judged).filter(|&row| row < times.len())
     }
