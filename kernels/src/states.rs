@@ -135,7 +135,8 @@ impl States {
         cold: Cold<'_>,
     ) -> Result<()> {
         let growth = Growth { groups: self.groups, reused: &self.reused };
-        for (accumulator, task) in self.accumulators.iter_mut().zip(&plan.metrics.tasks) {
+        for &index in &plan.metrics.widest_first {
+            let (accumulator, task) = (&mut self.accumulators[index], &plan.metrics.tasks[index]);
             let args = columns(block, task.source.args.iter());
             let order_by = columns(block, task.source.order_by.iter().map(|(place, _)| place));
             let counted = counted_rows(task, block, &args);

@@ -1,5 +1,7 @@
 //! Metrics, gathered into the fewest states that can answer them.
 
+use std::cmp::Reverse;
+
 use arrow_schema::{DataType, SortOptions};
 
 use super::{FillRule, Input};
@@ -33,6 +35,8 @@ pub(crate) struct Output {
 
 pub(crate) struct Metrics {
     pub(crate) tasks: Vec<Task>,
+    /// The order in which tasks take a block. Columns come from memory faster side by side.
+    pub(crate) widest_first: Vec<usize>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) tails: Vec<Duration>,
     /// Whether a user's code runs, which may fail at any row.
@@ -91,7 +95,9 @@ impl Metrics {
             Ok(Output { task, result, data_type, fill })
         };
         let outputs = places.iter().enumerate().map(output).collect::<Result<_>>()?;
-        Ok(Self { tasks, outputs, tails, has_custom })
+        let mut widest_first: Vec<_> = (0..tasks.len()).collect();
+        widest_first.sort_by_key(|&task| Reverse(tasks[task].source.args.len()));
+        Ok(Self { tasks, widest_first, outputs, tails, has_custom })
     }
 }
 
