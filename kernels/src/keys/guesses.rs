@@ -33,7 +33,8 @@ impl Guessable for i128 {
     }
 }
 
-/// By digest, the id of the first word that had it. `values` are the words by id.
+/// By digest, the id of the first word that had it. A second word takes the slot beside it, if that
+/// is free. `values` are the words by id.
 #[derive(Default)]
 pub(super) struct Guesses(Vec<u32>);
 
@@ -49,11 +50,13 @@ impl Guesses {
 
     #[inline(always)]
     pub(super) fn one<W: Guessable>(&self, values: &[W], word: W) -> Option<u32> {
-        let id = *self.0.get(slot(word, self.shift()) as usize)?;
-        (values.get(id as usize) == Some(&word)).then_some(id)
+        let slot = slot(word, self.shift()) as usize;
+        let guess =
+            |slot: usize| self.0.get(slot).filter(|&&id| values.get(id as usize) == Some(&word));
+        guess(slot).or_else(|| guess(slot ^ 1)).copied()
     }
 
-    /// Sets the ids that it guesses, and returns the other rows. Each loop is short and waits for
+    /// Sets the ids that are in their own slots, and returns the other rows. Each loop is short and waits for
     /// no cache miss, so many look-ups are in flight at once.
     #[inline(never)]
     pub(super) fn all<W: Guessable>(
@@ -89,8 +92,10 @@ impl Guesses {
             self.0 = vec![UNKNOWN; wanted];
         }
         let slot = slot(word, self.shift()) as usize;
-        if let Some(guess) = self.0.get_mut(slot).filter(|guess| **guess == UNKNOWN) {
-            *guess = id;
+        if let Some(free) =
+            [slot, slot ^ 1].into_iter().find(|&slot| self.0.get(slot) == Some(&UNKNOWN))
+        {
+            self.0[free] = id;
         }
     }
 
