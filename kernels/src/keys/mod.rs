@@ -1,4 +1,4 @@
-//! Keys become dense `u32` ids, in order of first appearance.
+//! Keys become dense `u32` ids.
 
 mod bytes;
 mod column;
@@ -174,7 +174,45 @@ pub(crate) fn too_many(what: &str) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
+    use arrow_array::StringArray;
+    use arrow_schema::DataType;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::TestRunner;
+
     use super::*;
+    use crate::Tuning;
+    use crate::value::Purpose;
+
+    #[test]
+    fn a_string_has_one_id_whatever_the_other_strings_of_its_batch() {
+        let batch = select(&[7, 8, 14]).prop_flat_map(|longest| {
+            let text = vec(select(&['\0', '\x7f']), 0..=longest).prop_map(String::from_iter);
+            vec(text, 1..60)
+        });
+        let cases = (
+            vec(batch, 1..6),
+            select(vec![DataType::Utf8, DataType::Utf8View]),
+            select(Tuning::all()),
+        );
+        let outcome = TestRunner::deterministic().run(&cases, |(batches, data_type, tuning)| {
+            let mut keys = Keys::new(&[Codec::new(&data_type, Purpose::Equality)?], tuning.level);
+            let (mut ids, mut distinct) = (Vec::new(), HashSet::new());
+            for texts in batches {
+                let whole = arrow_cast::cast(&StringArray::from(texts.clone()), &data_type)?;
+                let columns = [whole.slice(1, texts.len() - 1)];
+                keys.intern(&columns, texts.len() - 1, &mut ids)?;
+                distinct.extend(texts.into_iter().skip(1));
+                prop_assert_eq!(keys.values(ids.clone())?, columns);
+                prop_assert_eq!(keys.len(), distinct.len());
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
 
     #[test]
     fn the_limit_on_keys_refuses_before_it_allocates() {

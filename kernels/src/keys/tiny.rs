@@ -71,7 +71,7 @@ fn word(bytes: i64, length: u32) -> i64 {
     bytes & mask(length) | i64::from(length) << (8 * MOST_BYTES)
 }
 
-/// Whether the first is tiny shows for most input whether it is worth reading them all.
+/// Input with longer strings mostly shows that in its first row, and is then not read to the end.
 #[inline(always)]
 fn are_tiny(mut lengths: impl Iterator<Item = u32>) -> bool {
     let mut all = lengths.next().unwrap_or(0);
@@ -84,12 +84,10 @@ fn are_tiny(mut lengths: impl Iterator<Item = u32>) -> bool {
 }
 
 fn of_views(views: &[u128], level: Level) -> Option<Vec<i64>> {
-    vectorised!(level, {
-        are_tiny(views.iter().map(|&view| view as u32)).then(
-            #[inline(always)]
-            || map_slice(views, |view| (view >> 32) as i64 | (view as i64) << (8 * MOST_BYTES)),
-        )
-    })
+    if !vectorised!(level, are_tiny(views.iter().map(|&view| view as u32))) {
+        return None;
+    }
+    Some(vectorised!(level, map_slice(views, |view| word((view >> 32) as i64, view as u32))))
 }
 
 fn of_strings(strings: &StringArray, level: Level) -> Option<Vec<i64>> {

@@ -9,6 +9,8 @@ use crate::case::Case;
 use crate::drive::{Call, Cuts, Streamed};
 use crate::generate::{Order, any_streams, check, filled};
 use crate::keys::KeyLayout;
+use crate::model::Model;
+use crate::row::Row;
 use crate::time_type::TimeType;
 
 #[test]
@@ -30,6 +32,21 @@ fn restoring_after_every_batch_equals_an_unbroken_run() {
         })?;
         restored.same_as(&Streamed::unbroken(&case, &cuts, &calls)?, &case)
     });
+}
+
+#[test]
+fn a_restored_window_whose_rows_were_all_left_out_still_takes_its_first() {
+    let query = Query::new(Window::tumble(Ticks(10)), "ts").metric(metric("firstNot(x)"));
+    let rows =
+        [(1, None), (2, Some(5.0))].map(|(time, x)| Row { time: Some(time), x, ..Row::default() });
+    let case = Case::new(TimeType::Int64, query.watermark(Ticks(0)), rows.to_vec());
+    let restore = |stream: &mut Stream| {
+        *stream = Stream::restore(&case.plan(), &stream.snapshot(b"")?)?.0;
+        Ok(())
+    };
+    let stream = Stream::new(&case.plan()).unwrap();
+    let restored = Streamed::run(&case, &Cuts::every(1), &[], stream, restore).unwrap();
+    case.same_windows(&restored.emitted, &Model::bounded(&case).emitted()).unwrap();
 }
 
 #[test]
