@@ -152,3 +152,21 @@ def test_default_collation_and_filled_keys(con):
 def test_what_cannot_be_right_is_refused(con, metrics, options, message):
     with pytest.raises(duckdb.InvalidInputException, match=message):
         con.execute(f"FROM tumble('range(3)', 'range', 1, metrics => $${metrics}$${options})")
+
+
+@pytest.mark.parametrize("padding", ["''", "repeat('-', 30)", "repeat('-', n % 3 * 8)"])
+@pytest.mark.parametrize(
+    "source", ["t", "(FROM t WHERE ts % 3 > 0)", "(FROM t JOIN range(2) ON range <= ts % 2)"]
+)
+def test_compressed_keys(path, padding, source):
+    """Each row group has a dictionary of its own, of the same size and with other strings."""
+    with connect(path) as con:
+        con.execute(f"""SET threads = 1;
+            CREATE TABLE t AS SELECT ts, CASE WHEN n > 0 THEN {padding} || ts // 122880 || ':' || n END AS k
+            FROM (SELECT range AS ts, (hash(range) % 700)::INTEGER AS n FROM range(400000));
+            CHECKPOINT""")
+        compression = "SELECT min(compression) FROM pragma_storage_info('t') WHERE segment_type = 'VARCHAR'"
+        assert "dict" in one(con, compression).lower()
+        call = f"tumble($${source}$$, 'ts', 100000, by => 'k', metrics => 'sum(ts) AS s')"
+        own = f"SELECT ts // 100000 * 100000, k, sum(ts) FROM {source} GROUP BY ALL"
+        assert_same(con, f"SELECT window_start, k, s FROM {call}", own)

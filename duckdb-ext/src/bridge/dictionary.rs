@@ -9,6 +9,7 @@ use fearless_simd::{Level, dispatch};
 use transom::Result;
 
 use super::layout::Layout;
+use super::long_entries::{self, LongEntries};
 use super::read::{Memory, nulls, values};
 use super::strings;
 use crate::ffi::{CHUNK_ROWS, Vector, View};
@@ -19,11 +20,12 @@ const MAX_ENTRIES: usize = 4 * CHUNK_ROWS;
 /// The dictionary of a column's last chunk.
 ///
 /// The API tells neither a dictionary's size nor its identity. The size is taken from the greatest
-/// index, and the identity from the bytes, which therefore must not be pointers.
+/// index, and the identity from the bytes.
 #[derive(Default)]
 pub struct DictionaryCache {
     address: usize,
     known: Option<Known>,
+    long: LongEntries,
 }
 
 struct Known {
@@ -71,14 +73,20 @@ impl DictionaryCache {
                 }
             }
         };
-        Ok(self.known.insert(known).values.clone().map(|values| {
-            let codes = View { data: selection.as_ptr().cast(), selection: None, ..view };
-            // SAFETY: a selection is as many `u32` as there are rows.
-            let keys =
-                UInt32Array::new(unsafe { super::read::values(&codes, Memory::Borrowed) }, None);
-            // SAFETY: there is a value for the greatest key.
-            Arc::new(unsafe { DictionaryArray::new_unchecked(keys, values) }) as ArrayRef
-        }))
+        let (entries, nulls) = match self.known.insert(known) {
+            Known { values: Some(entries), .. } => (entries.clone(), None),
+            _ if entries > long_entries::MAX_ENTRIES => return Ok(None),
+            // SAFETY: the slots are the vector's, byte for byte.
+            Known { slots, .. } => unsafe {
+                let nulls = nulls(&view);
+                (self.long.values(&slots[..entries], selection, nulls.as_ref(), data_type), nulls)
+            },
+        };
+        let codes = View { data: selection.as_ptr().cast(), selection: None, ..view };
+        // SAFETY: a selection is as many `u32` as there are rows.
+        let keys = UInt32Array::new(unsafe { values(&codes, Memory::Borrowed) }, nulls);
+        // SAFETY: there is a value for the greatest key.
+        Ok(Some(Arc::new(unsafe { DictionaryArray::new_unchecked(keys, entries) })))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod layout;
+mod long_entries;
 mod read;
 mod strings;
 mod write;

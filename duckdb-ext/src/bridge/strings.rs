@@ -24,6 +24,17 @@ pub fn all_inline(strings: &[u128]) -> bool {
 }
 
 /// # Safety
+/// `string` must be DuckDB's and alive.
+#[inline]
+pub unsafe fn bytes(string: &u128) -> &[u8] {
+    let start = match *string as u32 {
+        ..=INLINE_BYTES => std::ptr::from_ref(string).cast::<u8>().wrapping_add(size_of::<u32>()),
+        _ => std::ptr::with_exposed_provenance((*string >> 64) as usize),
+    };
+    unsafe { std::slice::from_raw_parts(start, *string as u32 as usize) }
+}
+
+/// # Safety
 /// `strings` must be DuckDB's and alive, except where NULL, and valid for `data_type`.
 pub unsafe fn read(
     strings: ScalarBuffer<u128>,
@@ -63,8 +74,8 @@ unsafe fn copy_long(mut strings: Vec<u128>) -> (ScalarBuffer<u128>, Vec<Buffer>)
         if bytes.len() > MAX_OFFSET {
             buffers.push(Buffer::from_vec(std::mem::take(&mut bytes)));
         }
-        let pointer = std::ptr::with_exposed_provenance::<u8>((*string >> 64) as usize);
-        let text = unsafe { std::slice::from_raw_parts(pointer, *string as u32 as usize) };
+        let original = *string;
+        let text = unsafe { self::bytes(&original) };
         *string = *string & HEAD | (buffers.len() as u128) << 64 | (bytes.len() as u128) << 96;
         bytes.extend_from_slice(text);
     }
