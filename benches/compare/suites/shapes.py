@@ -165,3 +165,21 @@ def large(rows: int) -> list[Workload]:
         for usual, tenfold in zip(ours_alone(rows), headline.in_the_hosts(10 * rows), strict=True)
         if usual.data == Trades(rows)
     ]
+
+
+def floors(rows: int) -> list[Workload]:
+    """What a host takes, with no windows, for the input of bars-nokey and for a result like bars-100k's."""
+    bars = "ts, sym, price AS o, price + 1 AS h, price - 1 AS l, price + 2 AS c, volume, price + 3 AS vwap"
+    return [
+        Workload(
+            "reading three columns",
+            Trades(rows, keys=1),
+            "SELECT max(ts) AS w, sum(price) AS p, sum(volume) AS v FROM t",
+            identity=1,
+        ),
+        Workload(
+            "handing over seven rows in ten",
+            Trades(rows, keys=100_000),
+            f"SELECT {bars} FROM t WHERE volume > 300",
+        ),
+    ]

@@ -267,7 +267,7 @@ impl<A: Aggregate> Accumulator for Column<A> {
         let states: Vec<Option<A::State>> =
             groups.iter().map(|_| stored::read(bytes)).collect::<Result<_>>()?;
         self.grow(growth, states.iter().any(Option::is_none));
-        // A stored state does not tell.
+        // A stored state does not tell whether any were.
         self.has_left_out_rows = true;
         for (&group, state) in groups.iter().zip(states) {
             let Some(state) = state else { continue };

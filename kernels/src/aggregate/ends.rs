@@ -32,6 +32,7 @@ fn build<const LATEST: bool, const SKIPS_NULLS: bool>(
     Ok(with_value!(codec, V => erase(End::<V, LATEST, SKIPS_NULLS>(codec, PhantomData))))
 }
 
+/// `Copy`, where the value is, lets runs of states be cloned as bytes.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Row<V> {
     time: i64,

@@ -44,6 +44,18 @@ pub(super) struct Combined {
     /// Count windows only: the rows of each key.
     pub(super) row_counts: Vec<i64>,
     pub(super) latest: i64,
+    threads: usize,
+}
+
+/// Freeing many states can be a tenth of a query, so it is shared between threads too.
+impl Drop for Combined {
+    fn drop(&mut self) {
+        let free = |part| {
+            drop(part);
+            Ok(())
+        };
+        drop(parallel::map(std::mem::take(&mut self.parts), self.threads, free));
+    }
 }
 
 /// Where a group sorts. Partitions are ranges of these.
@@ -103,6 +115,7 @@ impl Combined {
             partitions,
             row_counts,
             latest,
+            threads,
         })
     }
 

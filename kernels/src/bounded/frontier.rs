@@ -72,7 +72,8 @@ impl Frontier {
         labels.openers.extend(opened[..count].iter().map(|[_, row]| row));
     }
 
-    /// Numbers new groups from `next` on, lists them after the first `count` in `opened`, and returns how many there then are.
+    /// Numbers new groups from `next` on, lists them after the first `count` in `opened`, and
+    /// returns how many there then are.
     #[inline(always)]
     fn open<const BRANCHES: bool>(
         &mut self,

@@ -3,7 +3,6 @@
 use super::turn::{Shape, Turn};
 use crate::block::Extent;
 use crate::grid::SliceCache;
-
 use crate::plan::Layers;
 use crate::states::NO_GROUP;
 use crate::{Emit, Result};

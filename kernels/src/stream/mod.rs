@@ -5,6 +5,7 @@ mod clocks;
 mod cohorts;
 mod emitter;
 mod envelope;
+mod hot;
 mod in_cohorts;
 mod in_sessions;
 mod key;

@@ -1,56 +1,19 @@
 //! A stream's keys, with what it takes to undo a turn's changes to them.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use arrow_array::ArrayRef;
 
 use super::clocks::Clocks;
 use super::cohorts::Cohorts;
+use super::hot::Hot;
 use super::key::Key;
 use super::timers::Timers;
 use crate::Result;
 use crate::keys::Keys;
 use crate::plan::Layers;
-use crate::states::NO_GROUP;
 
 const SPARE_KEYS: usize = 2048;
-
-/// All that most rows need of their key: a row in the `span` ticks from `from` just joins `group`.
-#[derive(Clone, Copy)]
-pub(super) struct Hot {
-    pub(super) from: i64,
-    pub(super) span: u64,
-    /// The time of the key's latest row, if the plan needs it.
-    pub(super) latest: i64,
-    pub(super) group: u32,
-    /// Whether another shard has the key.
-    pub(super) foreign: bool,
-    /// Whether [`Table::before`] has the key.
-    saved: bool,
-}
-
-impl Hot {
-    const COLD: Self = Self {
-        from: i64::MAX,
-        span: 0,
-        latest: i64::MIN,
-        group: NO_GROUP,
-        foreign: false,
-        saved: false,
-    };
-    const FOREIGN: Self = Self { from: i64::MIN, span: u64::MAX, foreign: true, ..Self::COLD };
-
-    #[inline]
-    pub(super) fn warm(&mut self, times: Range<i64>, group: u32) {
-        let span = times.end.max(times.start).abs_diff(times.start);
-        (self.from, self.span, self.group) = (times.start, span, group);
-    }
-
-    fn cool(&mut self) {
-        (self.from, self.span) = (Self::COLD.from, Self::COLD.span);
-    }
-}
 
 /// Which keys a stream keeps, of all that it sees.
 #[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]

@@ -72,6 +72,7 @@ impl Turn<'_> {
         self.clocks.rows_in += own_rows as u64;
         let (extent, mut gate) = (block.extent, self.gate());
         self.emitter.begin(block, own_rows < times.len(), self.clocks.latest)?;
+        // Such a block closes nothing and has no late row, so no row's time needs a look.
         let only_slice =
             self.only_cohort(extent).filter(|_| extent.greatest < gate && own_rows == times.len());
         if only_slice.is_some() {
@@ -91,7 +92,7 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Takes rows up to one that needs more than its key's [`Hot`](super::table::Hot).
+    /// Takes rows up to one that needs more than its key's [`Hot`](super::hot::Hot).
     #[inline(always)]
     fn next_to_judge(
         &mut self,
