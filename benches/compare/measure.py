@@ -110,6 +110,8 @@ def serial_shares(workload: Workload, chosen: list[Entry], engines: Engines, cor
     for entry in chosen:
         engine = engines.get(entry.engine, entry.ours)
         pid = engine.process.pid if isinstance(engine, Shell) else os.getpid()
+        # The first run also waits for the system to find memory.
+        _seconds(engine, entry.query)
         wall = busy = 0.0
         while wall < SERIAL_SECONDS:
             engine.forget()
