@@ -15,6 +15,11 @@ SELECT count(*), max(COLUMNS(*)) FROM session('t', 'ts', '5 seconds', by => 'leg
 SELECT count(*), max(COLUMNS(*)) FROM tumble('t', 'price::INT', 2, watermark => 1, emit => 'late');
 FROM count_window('t', NULL, 2, metrics => 'last(sym)') LIMIT 1;
 
+ATTACH ':memory:' AS compressed (COMPRESS);
+CREATE TABLE compressed.t AS FROM t UNION ALL FROM feed(2500) UNION ALL FROM feed(5000);
+CHECKPOINT compressed;
+SELECT count(*) FROM tumble('compressed.t', 'ts', '1 minute', by => 'sym', metrics => 'sum(price)');
+
 PRAGMA create_stream('bars', $$tumble('t', 'ts', '1m', by => 'sym', metrics => 'max(price)', watermark => '1s')$$);
 INSERT INTO t FROM feed(2400);
 BEGIN;
