@@ -56,8 +56,8 @@ impl Guesses {
         guess(slot).or_else(|| guess(slot ^ 1)).copied()
     }
 
-    /// Sets the ids that are in their own slots, and returns the other rows. Each loop is short and waits for
-    /// no cache miss, so many look-ups are in flight at once.
+    /// Sets the ids that are in their own slots, and returns the other rows. Each loop is short
+    /// and waits for no cache miss, so many look-ups are in flight at once.
     #[inline(never)]
     pub(super) fn all<W: Guessable>(
         &self,
