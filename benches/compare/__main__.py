@@ -21,7 +21,8 @@ from .workload import HOSTS, PEERS, Figure, Workload
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
     add = parser.add_argument
-    add("--suites", nargs="+", choices=SUITES, default=list(SUITES), help="default: all")
+    usual = [name for name in SUITES if name != "large"]
+    add("--suites", nargs="+", choices=SUITES, default=usual, help="default: all but large (needs 22 GB)")
     add("--only", type=re.compile, default="", metavar="REGEX", help="only the workloads whose name matches")
     add(
         "--rows", type=float, default=2e7, help="headline rows; most other suites take a share (default: 2e7)"
