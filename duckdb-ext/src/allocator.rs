@@ -1,50 +1,149 @@
-//! The system's allocator, with huge pages for large blocks: with many groups, page faults are
-//! otherwise a quarter of a query.
+//! The system's allocator, but large blocks get huge pages and are used again: with many groups,
+//! page faults are otherwise a third of a query.
 //!
 //! A second allocator would have to outlive the thread that loads it, and mimalloc 3.3 does not.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::sync::Mutex;
+
+use crate::handle::lock;
 
 /// Blocks of this size mostly lie side by side, and so make up whole huge pages.
 const LARGE_BYTES: usize = 1 << 19;
+const LEAST_PAGE_BYTES: usize = 1 << 12;
+/// The most that freed blocks may hold: what glibc lets each of its heaps keep. Marking them with
+/// `MADV_FREE` would split their huge pages, and cost more than it saves.
+const SPARE_BYTES: usize = 1 << 26;
 
 #[global_allocator]
-static ALLOCATOR: WithHugePages = WithHugePages;
+static ALLOCATOR: WithLargeBlocks = WithLargeBlocks(Mutex::new(Spares::NONE));
 
-struct WithHugePages;
+struct WithLargeBlocks(Mutex<Spares>);
 
-// SAFETY: every block is the system's.
-unsafe impl GlobalAlloc for WithHugePages {
+/// The addresses and sizes of freed mappings, oldest first.
+struct Spares {
+    blocks: [(usize, usize); SPARE_BYTES / LARGE_BYTES],
+    count: usize,
+    bytes: usize,
+}
+
+impl Spares {
+    const NONE: Self = Self { blocks: [(0, 0); _], count: 0, bytes: 0 };
+
+    fn take(&mut self, size: usize) -> Option<*mut u8> {
+        let newest = self.blocks[..self.count].iter().rposition(|block| block.1 == size)?;
+        Some(self.remove(newest).0)
+    }
+
+    fn remove(&mut self, index: usize) -> (*mut u8, usize) {
+        let (address, size) = self.blocks[index];
+        self.blocks.copy_within(index + 1..self.count, index);
+        (self.count, self.bytes) = (self.count - 1, self.bytes - size);
+        (with_exposed_provenance_mut(address), size)
+    }
+
+    /// Keeps a block if there is room. If not, gives up the oldest and returns that.
+    fn keep(&mut self, block: *mut u8, size: usize) -> Option<(*mut u8, usize)> {
+        if self.bytes + size > SPARE_BYTES {
+            return Some(self.remove(0));
+        }
+        self.blocks[self.count] = (block.expose_provenance(), size);
+        (self.count, self.bytes) = (self.count + 1, self.bytes + size);
+        None
+    }
+}
+
+/// The size of a large block's mapping. There are eight to a doubling, so that they recur.
+#[inline]
+fn mapped_size(size: usize, layout: Layout) -> Option<usize> {
+    (size >= LARGE_BYTES && layout.align() <= LEAST_PAGE_BYTES)
+        .then(|| size.next_multiple_of(1 << (size.ilog2() - 3)))
+}
+
+fn or_null(mapping: *mut libc::c_void) -> *mut u8 {
+    if mapping == libc::MAP_FAILED { null_mut() } else { mapping.cast() }
+}
+
+/// Zeroed memory, or null.
+fn map(size: usize) -> *mut u8 {
+    let (access, kind) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the mapping is new, and this advice changes no byte of it.
+    unsafe {
+        let block = or_null(libc::mmap(null_mut(), size, access, kind, -1, 0));
+        if !block.is_null() {
+            libc::madvise(block.cast(), size, libc::MADV_HUGEPAGE);
+        }
+        block
+    }
+}
+
+impl WithLargeBlocks {
+    fn spare(&self, size: usize) -> Option<*mut u8> {
+        lock(&self.0).take(size)
+    }
+
+    /// # Safety
+    /// `block` must be a mapping of this size that is no longer used.
+    unsafe fn release(&self, block: *mut u8, size: usize) {
+        unsafe {
+            if size > SPARE_BYTES / 4 {
+                libc::munmap(block.cast(), size);
+                return;
+            }
+            // The lock is not held while the system works.
+            let keep = || lock(&self.0).keep(block, size);
+            while let Some((oldest, size)) = keep() {
+                libc::munmap(oldest.cast(), size);
+            }
+        }
+    }
+}
+
+// SAFETY: a layout alone tells whether its block is the system allocator's or a mapping, and a
+// mapping is either in use or among the spares.
+unsafe impl GlobalAlloc for WithLargeBlocks {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        advised(unsafe { System.alloc(layout) }, layout.size())
+        match mapped_size(layout.size(), layout) {
+            Some(size) => self.spare(size).unwrap_or_else(|| map(size)),
+            None => unsafe { System.alloc(layout) },
+        }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        advised(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        mapped_size(layout.size(), layout)
+            .map_or_else(|| unsafe { System.alloc_zeroed(layout) }, map)
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        unsafe { System.dealloc(block, layout) }
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        advised(unsafe { System.realloc(block, layout, size) }, size)
-    }
-}
-
-#[inline]
-fn advised(block: *mut u8, size: usize) -> *mut u8 {
-    if size >= LARGE_BYTES && !block.is_null() {
-        // Advice for only a part of a mapping would split it, and it could then not grow in place.
-        // SAFETY: `sysconf` has no preconditions, and this advice changes no byte of any page.
-        unsafe {
-            let before = block.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            libc::madvise(block.wrapping_sub(before).cast(), before + size, libc::MADV_HUGEPAGE);
+        match mapped_size(layout.size(), layout) {
+            Some(size) => unsafe { self.release(block, size) },
+            None => unsafe { System.dealloc(block, layout) },
         }
     }
-    block
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        unsafe {
+            let moved = match (mapped_size(layout.size(), layout), mapped_size(size, layout)) {
+                (None, None) => return System.realloc(block, layout, size),
+                (Some(old), Some(new)) if old == new => return block,
+                (Some(old), Some(new)) => match self.spare(new) {
+                    Some(spare) => spare,
+                    None => {
+                        return or_null(libc::mremap(block.cast(), old, new, libc::MREMAP_MAYMOVE));
+                    }
+                },
+                _ => self.alloc(Layout::from_size_align_unchecked(size, layout.align())),
+            };
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, layout.size().min(size));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
+    }
 }
