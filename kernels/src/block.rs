@@ -23,9 +23,6 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
-    /// Holds for any numbers.
-    pub(crate) const UNKNOWN: Self = Self { least: i64::MIN, greatest: i64::MAX, ascending: false };
-
     pub(crate) fn of(values: &[i64], level: Level) -> Self {
         vectorised!(level, Self::measure(values))
     }

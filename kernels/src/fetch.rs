@@ -1,6 +1,6 @@
-//! Brings a block's values into the cache while its rows are given their groups. That work waits
-//! for no memory, and the aggregates would otherwise do little else.
+//! Brings memory into the cache ahead of its use.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use arrow_array::downcast_primitive_array;
@@ -13,7 +13,10 @@ pub(crate) const ROWS: usize = 64;
 const COLUMNS: usize = 4;
 const LINE_BYTES: usize = 64;
 
-/// The addresses and widths of a block's first fixed-width value columns.
+/// Fetches a block's values while its rows are given their groups. That work waits for no memory,
+/// and the aggregates would otherwise do little else.
+///
+/// It has the addresses and widths of the first fixed-width value columns.
 #[derive(Default)]
 pub(crate) struct Fetcher(SmallVec<[(*const u8, usize); COLUMNS]>);
 
@@ -51,4 +54,20 @@ pub(crate) fn hint<T>(address: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
+}
+
+/// Fetches some values, many at a time. It loads them, because processors drop most of a burst of
+/// hints.
+#[inline(always)]
+pub(crate) fn each<T>(values: &[T], indices: impl Iterator<Item = usize>) {
+    for value in indices.filter_map(|index| values.get(index)).filter(|_| size_of::<T>() > 0) {
+        // SAFETY: the value has a first byte, and any byte is a `MaybeUninit`.
+        unsafe { std::ptr::from_ref(value).cast::<MaybeUninit<u8>>().read_volatile() };
+    }
+}
+
+/// Fetches neighbouring values, which is several times as fast as in any other order.
+pub(crate) fn all<T>(values: &[T], Range { start, end }: Range<u32>) {
+    let step = (LINE_BYTES / size_of::<T>().max(1)).max(1);
+    each(values, (start as usize..end as usize).step_by(step));
 }

@@ -1,5 +1,7 @@
 //! The states of all a plan's aggregates, by group. A group is some rows of one key and slice.
 
+use std::ops::Range;
+
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
@@ -91,34 +93,13 @@ impl States {
         let inside = any_outside.then(|| {
             BooleanBuffer::collect_bool(groups.len(), |row| groups[row] != NO_GROUP).into()
         });
-        let cold = if are_scattered(groups) { Cold::Each(groups) } else { Cold::None };
-        self.update(plan, block, Groups::Each(groups), inside, arrival, cold)
-    }
-
-    /// Adds each row to its group, when the groups are mostly neighbours that have left the cache.
-    pub(crate) fn update_cold(
-        &mut self,
-        plan: &Layers,
-        block: &Block,
-        groups: &[u32],
-    ) -> Result<()> {
-        let (first, last) = groups
-            .iter()
-            .fold((u32::MAX, 0), |(first, last), &group| (group.min(first), group.max(last)));
-        let cold = match last.saturating_sub(first) as usize <= 4 * groups.len() {
-            true => Cold::Between(first, last),
-            false => Cold::Each(groups),
+        let among = arrival.shuffled_among.unwrap_or_default();
+        let cold = match among.iter().map(Range::len).sum() {
+            count if (1..=4 * groups.len()).contains(&count) => Cold::Among(among),
+            _ if are_scattered(groups) => Cold::Each(groups),
+            _ => Cold::None,
         };
-        self.update(plan, block, Groups::Each(groups), None, Arrival::default(), cold)
-    }
-
-    /// Gives the new groups their states, ahead of the rows of `block` that they were made for.
-    pub(crate) fn expect(&mut self, plan: &Layers, block: &Block) {
-        let growth = Growth { groups: self.groups, reused: &[] };
-        for (accumulator, task) in self.accumulators.iter_mut().zip(&plan.metrics.tasks) {
-            let args = columns(block, task.source.args.iter());
-            accumulator.grow(growth, counted_rows(task, block, &args).is_some());
-        }
+        self.update(plan, block, Groups::Each(groups), inside, arrival, cold)
     }
 
     pub(crate) fn update_runs(&mut self, plan: &Layers, block: &Block, runs: &[Run]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Bounded input: one aggregator for each partition, merged once, then read by all partitions.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicUsize, Ordering};
+
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use datafusion::arrow::array::RecordBatch;
@@ -12,7 +12,7 @@ use datafusion::physical_plan::metrics::MetricBuilder;
 use futures::future::{BoxFuture, Shared, try_join_all};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
-use transom::{Aggregator, Position, Windows};
+use transom::{Aggregator, Position};
 
 use super::job::Job;
 use super::spill::Spill;
@@ -189,10 +189,12 @@ async fn restore(spilled: Arc<Spill>, piece: usize, job: Job, threads: usize) ->
     Ok(Aggregated::of(vec![part], spill, &job, threads).await?.read(job, threads))
 }
 
+type Piece = Box<dyn Iterator<Item = transom::Result<RecordBatch>> + Send>;
+
 /// Windows whose pieces go to whichever output partition asks first.
 pub(super) struct Merged {
-    windows: Windows,
-    next_piece: AtomicUsize,
+    /// Each keeps only its own state, so the output can take the memory of those before.
+    pieces: Mutex<std::vec::IntoIter<Piece>>,
     _memory: MemoryReservation,
 }
 
@@ -206,15 +208,17 @@ impl Merged {
             let windows = Aggregator::combine(aggregators, threads).or_exec_error()?;
             drop(held);
             memory.try_resize(windows.memory_size())?;
-            Ok(Arc::new(Self { windows, next_piece: AtomicUsize::new(0), _memory: memory }))
+            let pieces: Vec<_> = (0..windows.partitions())
+                .map(|piece| Box::new(windows.read(piece)) as Piece)
+                .collect();
+            Ok(Arc::new(Self { pieces: Mutex::new(pieces.into_iter()), _memory: memory }))
         };
         if threads == 1 { merge() } else { join(SpawnedTask::spawn_blocking(merge)).await }
     }
 
     fn read(self: Arc<Self>, job: Job) -> Batches {
         let pieces = std::iter::from_fn(move || {
-            let piece = self.next_piece.fetch_add(1, Ordering::Relaxed);
-            (piece < self.windows.partitions()).then(|| self.windows.read(piece))
+            self.pieces.lock().unwrap_or_else(PoisonError::into_inner).next()
         });
         let mut batches = pieces.flatten();
         let next = move || {

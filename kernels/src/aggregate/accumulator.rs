@@ -1,7 +1,7 @@
 //! A column of one aggregate's states, behind a trait that hides their type.
 
 use std::any::Any;
-use std::mem::{MaybeUninit, needs_drop, replace};
+use std::mem::{needs_drop, replace};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use arrow_schema::DataType;
 use super::{Aggregate, Arrival, Cold, Rows};
 use crate::error::invalid;
 
-use crate::{Result, stored};
+use crate::{Result, fetch, stored};
 
 /// One group of one part of the input.
 #[derive(Clone, Copy, Debug, Default)]
@@ -199,14 +199,18 @@ impl<A: Aggregate> Accumulator for Column<A> {
         self.grow(growth, partial);
         match rows.cold {
             Cold::None => {}
-            Cold::Each(groups) => prefetch(&self.states, groups.iter().copied()),
-            Cold::Between(first, last) => prefetch(
-                &self.states,
-                (first..last).step_by((64 / size_of::<A::State>().max(1)).max(1)),
-            ),
+            Cold::Each(groups) => {
+                fetch::each(&self.states, groups.iter().map(|&group| group as usize))
+            }
+            Cold::Among(ranges) => {
+                ranges.iter().for_each(|groups| fetch::all(&self.states, groups.clone()))
+            }
         }
         self.has_left_out_rows |= partial;
-        let arrival = if self.has_left_out_rows { Arrival::default() } else { rows.arrival };
+        let arrival = match self.has_left_out_rows {
+            true => Arrival { openers: &[], follows: false, ..rows.arrival },
+            false => rows.arrival,
+        };
         self.aggregate.update(&Rows { arrival, ..*rows }, &mut self.states)?;
         if let Some(reached) = &mut self.reached {
             mark_reached(rows, reached);
@@ -282,17 +286,6 @@ impl<A: Aggregate> Accumulator for Column<A> {
 
     fn memory_size(&self) -> usize {
         size_of_val(&self.states[..]) + self.reached.as_ref().map_or(0, Vec::len) + self.heap_size
-    }
-}
-
-/// Brings some states into the cache, many at a time. It loads them, because processors drop most
-/// of a burst of prefetch hints.
-fn prefetch<T>(values: &[T], indices: impl Iterator<Item = u32>) {
-    for value in
-        indices.filter_map(|index| values.get(index as usize)).filter(|_| size_of::<T>() > 0)
-    {
-        // SAFETY: the value has a first byte, and any byte is a `MaybeUninit`.
-        unsafe { std::ptr::from_ref(value).cast::<MaybeUninit<u8>>().read_volatile() };
     }
 }
 

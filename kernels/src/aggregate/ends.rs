@@ -67,6 +67,31 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
     }
 
     #[inline(always)]
+    fn offer(
+        held: &mut Row<V>,
+        offered: &Offered<'_, V, impl Fn(usize) -> u64>,
+        row: usize,
+        time: i64,
+    ) {
+        if Self::replaces(held, time, || (offered.place)(row)) {
+            *held = offered.row(row, time);
+        }
+    }
+
+    /// The rows that may replace what is held. Among shuffled rows, a branch on that is often
+    /// mispredicted.
+    fn contenders(states: &[Row<V>], groups: &[u32], times: &[i64]) -> Vec<u32> {
+        let (mut rows, mut count) = (vec![0; groups.len()], 0);
+        for ((&group, &time), row) in groups.iter().zip(times).zip(0..) {
+            let held = states[group as usize].time;
+            rows[count] = row;
+            count += usize::from(if LATEST { time >= held } else { time <= held });
+        }
+        rows.truncate(count);
+        rows
+    }
+
+    #[inline(always)]
     fn take(
         rows: &Rows<'_>,
         states: &mut [Row<V>],
@@ -80,11 +105,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
                 states[groups[row] as usize] = offered.row(row, times[row]);
             }
         }
-        let offer = |held: &mut Row<V>, row: usize, time: i64, ()| {
-            if Self::replaces(held, time, || (offered.place)(row)) {
-                *held = offered.row(row, time);
-            }
-        };
+        let offer = |held: &mut Row<V>, row, time, ()| Self::offer(held, offered, row, time);
         let offer_run = |held: &mut Row<V>, run: Range<usize>| {
             let best = if LATEST { run.end - 1 } else { run.start };
             let candidates = if rows.sorted { best..best + 1 } else { run };
@@ -96,6 +117,13 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
                 rows.reduce_columns(states, (times, NO_COLUMN), replace, offer_run);
             }
             (true, Groups::Each(_), None) => {}
+            (_, Groups::Each(groups), None) if rows.arrival.shuffled_among.is_some() => {
+                for row in
+                    Self::contenders(states, groups, times).into_iter().map(|row| row as usize)
+                {
+                    Self::offer(&mut states[groups[row] as usize], offered, row, times[row]);
+                }
+            }
             _ => rows.reduce_columns(states, (times, NO_COLUMN), offer, offer_run),
         }
     }

@@ -30,6 +30,8 @@ pub(crate) struct Arrival<'a> {
     pub(crate) openers: &'a [u32],
     /// Whether the rows are in order and after all earlier ones, none of which was left out.
     pub(crate) follows: bool,
+    /// If they come in no order at all: groups that most of them have, as far as is known.
+    pub(crate) shuffled_among: Option<&'a [Range<u32>]>,
 }
 
 /// States that are hardly in cache.
@@ -38,8 +40,7 @@ pub(crate) enum Cold<'a> {
     None,
     /// Those of these groups.
     Each(&'a [u32]),
-    /// From the first group to the second.
-    Between(u32, u32),
+    Among(&'a [Range<u32>]),
 }
 
 /// A block of rows, each bound for the state of its key and slice.

@@ -1,8 +1,11 @@
 //! Brings the threads' groups under one numbering of keys, and deals them into partitions that
 //! share no window.
 
+use std::sync::Arc;
+
 use arrow_array::ArrayRef;
 
+use super::dealt::{Dealt, Holdings};
 use super::parallel;
 use super::part::{Part, wider};
 use super::segment::{Labels, Segment};
@@ -11,29 +14,14 @@ use crate::grid::{Grid, SliceCache};
 use crate::keys::Keys;
 use crate::output::refuse_gap;
 use crate::plan::Layers;
-use crate::states::States;
+
 use crate::{Plan, Result, limits};
-
-/// A segment's groups, by partition.
-pub(super) struct Dealt {
-    pub(super) labels: Labels,
-    pub(super) states: States,
-    /// The groups, partition after partition.
-    order: Vec<u32>,
-    offsets: Vec<usize>,
-}
-
-impl Dealt {
-    pub(super) fn groups(&self, partition: usize) -> &[u32] {
-        &self.order[self.offsets[partition]..self.offsets[partition + 1]]
-    }
-}
 
 pub(super) struct Combined {
     pub(super) plan: Plan,
     /// With its origin, if that came from the rows.
     pub(super) grid: Option<Grid>,
-    pub(super) parts: Vec<Dealt>,
+
     /// Whether there is one key, without rows, to be filled.
     pub(super) has_empty_key: bool,
     pub(super) partitions: usize,
@@ -44,18 +32,6 @@ pub(super) struct Combined {
     /// Count windows only: the rows of each key.
     pub(super) row_counts: Vec<i64>,
     pub(super) latest: i64,
-    threads: usize,
-}
-
-/// Freeing many states can be a tenth of a query, so it is shared between threads too.
-impl Drop for Combined {
-    fn drop(&mut self) {
-        let free = |part| {
-            drop(part);
-            Ok(())
-        };
-        drop(parallel::map(std::mem::take(&mut self.parts), self.threads, free));
-    }
 }
 
 /// Where a group sorts. Partitions are ranges of these.
@@ -70,7 +46,7 @@ impl Combined {
         mut parts: Vec<Part>,
         row_counts: Vec<i64>,
         threads: usize,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Holdings)> {
         let layers = &*plan.0;
         let waiting = parts.iter_mut().filter(|part| part.is_regrouping()).collect();
         parallel::map(waiting, threads, |part| part.finish(layers))?;
@@ -102,21 +78,14 @@ impl Combined {
         }
         let by_time = layers.slices_are_windows && !lie_by_key(&labels);
         let splitters = splitters(layers, by_time, &labels, groups, grid.as_ref());
-        let parts = parallel::map(parts, threads, |part| Ok(deal(by_time, part, &splitters)))?;
+        let parts =
+            parallel::map(parts, threads, |part| Ok(Arc::new(deal(by_time, part, &splitters))))?;
         let has_origin = grid.as_ref().is_none_or(|grid| !grid.needs_origin());
         let partitions = if has_origin { splitters.len() + 1 } else { 0 };
-        Ok(Self {
-            keys: keys.columns,
-            plan,
-            grid,
-            parts,
-            has_empty_key,
-            by_time,
-            partitions,
-            row_counts,
-            latest,
-            threads,
-        })
+        let keys = keys.columns;
+        let combined =
+            Self { plan, grid, has_empty_key, partitions, by_time, keys, row_counts, latest };
+        Ok((combined, Holdings { parts, threads }))
     }
 
     /// Whether the partitions must be read in order, as a stream would emit them.
@@ -125,14 +94,7 @@ impl Combined {
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        let part = |part: &Dealt| {
-            part.labels.memory_size() + part.states.memory_size() + size_of_val(&part.order[..])
-        };
-        self.parts
-            .iter()
-            .map(part)
-            .chain(self.keys.iter().map(|keys| keys.get_buffer_memory_size()))
-            .sum()
+        self.keys.iter().map(|keys| keys.get_buffer_memory_size()).sum()
     }
 }
 
@@ -223,6 +185,7 @@ fn splitters(
     grid: Option<&Grid>,
 ) -> Vec<i128> {
     const SAMPLES_PER_PARTITION: usize = 16;
+    const WHOLE_PARTITIONS: usize = 4;
     // States that grow with their rows are much work even when they are few, and so are groups
     // that each make many windows or must each be sorted into place.
     let is_heavy = plan.metrics.tasks.iter().any(|task| task.prototype.grows())
@@ -250,11 +213,17 @@ fn splitters(
     let mut splitters: Vec<i128> =
         ranks.into_iter().step_by(partition_groups.div_ceil(every)).collect();
     if by_time {
-        // Only a slice that fills whole partitions is divided.
-        for index in (1..splitters.len()).rev() {
-            if splitters[index] >> 32 != splitters[index - 1] >> 32 {
-                splitters[index] = splitters[index] >> 32 << 32;
-            }
+        let count = splitters.len();
+        // Only a slice that fills several partitions is divided, since its groups must then be sorted.
+        for in_slice in splitters.chunk_by_mut(|a, b| a >> 32 == b >> 32) {
+            let (start, whole) = (
+                in_slice[0] >> 32 << 32,
+                in_slice.len() <= WHOLE_PARTITIONS && in_slice.len() * 16 <= count,
+            );
+            in_slice[..]
+                .iter_mut()
+                .take(if whole { WHOLE_PARTITIONS } else { 1 })
+                .for_each(|splitter| *splitter = start);
         }
     }
     splitters.dedup();
@@ -263,6 +232,14 @@ fn splitters(
 
 /// A counting sort of one part's groups by partition.
 fn deal(by_time: bool, Segment { labels, states, dropped }: Segment, splitters: &[i128]) -> Dealt {
+    let divides_slices = splitters.iter().any(|&splitter| splitter as u32 != 0);
+    if by_time && !divides_slices && dropped.is_empty() && labels.from.is_sorted() {
+        let start =
+            |&splitter: &i128| labels.from.partition_point(|&from| rank(true, 0, from) < splitter);
+        let offsets =
+            [0].into_iter().chain(splitters.iter().map(start)).chain([labels.len()]).collect();
+        return Dealt { order: (0..labels.len() as u32).collect(), labels, states, offsets };
+    }
     let (mut partition, mut ranks) = (0, 0..0);
     let partition_of = |(&key, &from): (&u32, &i64)| {
         let rank = rank(by_time, key, from);

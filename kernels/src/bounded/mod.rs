@@ -5,6 +5,7 @@
 
 mod combine;
 mod combining;
+mod dealt;
 mod frontier;
 mod held;
 mod numbered;
@@ -200,7 +201,8 @@ impl Aggregator {
         } else if plan.keeps_batches() {
             (parts, row_counts) = numbered::fold(&plan.0, held, threads)?;
         }
-        done(Windows::lazy(combine::Combined::new(plan, parts, row_counts, threads)?))
+        let (combined, holdings) = combine::Combined::new(plan, parts, row_counts, threads)?;
+        done(Windows::lazy(combined, holdings))
     }
 
     /// Empties the aggregator into `pieces` byte strings, to spill them or send them elsewhere.

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::regroup::Regrouper;
+use super::regroup::{Regrouper, Shuffled};
 use super::segment::Segment;
 use super::sessions::SessionGroups;
 use super::slices::SliceGroups;
@@ -89,18 +89,21 @@ impl Part {
         ids: &mut [u32],
     ) -> Result<()> {
         self.make_room(plan, block.len())?;
-        let (keys, is_regrouping) = (self.keys.len(), self.is_regrouping());
+        let keys = self.keys.len();
         let any_outside = match &mut self.grouping {
             Grouping::Slices(slices) if slices.is_shuffled(plan, block) => {
-                if !is_regrouping {
-                    self.open.reserve(slices.expect_shuffled(plan, block, keys));
+                if self.regrouper.is_none() {
+                    let table = slices.expect_shuffled(plan, block, keys, &mut self.open)?;
+                    self.regrouper = Regrouper::new(plan, table);
                 }
-                let any_outside =
-                    slices.assign_revisiting(block, ids, keys, &mut self.open.labels)?;
-                if let Some(regrouper) = self.regrouper.take().or_else(|| Regrouper::new(plan)) {
-                    return self.regroup(plan, regrouper, block, ids);
+                let mut fold =
+                    |rows: Shuffled| slices.fold_shuffled(plan, rows, keys, &mut self.open);
+                match &mut self.regrouper {
+                    Some(regrouper) => regrouper.push(block, ids, fold)?,
+                    None => fold(Shuffled { block, ids, opened: &mut Vec::new() })?,
                 }
-                any_outside
+                self.note(block);
+                return Ok(());
             }
             Grouping::Slices(slices) => slices.assign(block, ids, keys, &mut self.open.labels)?,
             Grouping::Sessions(sessions) => {
@@ -109,30 +112,22 @@ impl Part {
             }
         };
         let (follows, openers) = (self.note(block), &self.open.labels.openers);
-        self.open.states.update_each(plan, block, ids, any_outside, Arrival { openers, follows })
-    }
-
-    fn regroup(
-        &mut self,
-        plan: &Layers,
-        regrouper: Regrouper,
-        block: &Block,
-        groups: &[u32],
-    ) -> Result<()> {
-        self.note(block);
-        self.open.states.expect(plan, block);
-        let all_groups = self.open.labels.len();
-        self.regrouper
-            .insert(regrouper)
-            .push(block, groups, all_groups, |rows| self.open.fold(plan, rows))
+        self.open.states.update_each(
+            plan,
+            block,
+            ids,
+            any_outside,
+            Arrival { openers, follows, shuffled_among: None },
+        )
     }
 
     /// Keeps later rows out of the groups that there are, and returns their number.
-    pub(super) fn close_groups(&mut self) -> usize {
+    pub(super) fn close_groups(&mut self, plan: &Layers) -> Result<usize> {
+        self.finish(plan)?;
         if let Grouping::Slices(slices) = &mut self.grouping {
             slices.close_groups(&self.open.labels);
         }
-        self.groups()
+        Ok(self.groups())
     }
 
     /// Of some groups, counted through all segments, drops those whose slice does not start in `kept`.
@@ -154,9 +149,11 @@ impl Part {
 
     /// Folds the rows that are waiting to be regrouped.
     pub(super) fn finish(&mut self, plan: &Layers) -> Result<()> {
-        self.regrouper
-            .take()
-            .map_or(Ok(()), |waiting| waiting.finish(|rows| self.open.fold(plan, rows)))
+        let (Some(waiting), Grouping::Slices(slices)) = (self.regrouper.take(), &mut self.grouping)
+        else {
+            return Ok(());
+        };
+        waiting.finish(|rows| slices.fold_shuffled(plan, rows, self.keys.len(), &mut self.open))
     }
 
     /// Starts a new segment if the open one is full, unless rows keep coming back to it.
@@ -173,7 +170,7 @@ impl Part {
             return self.open.states.check_room(rows);
         }
         self.finish(plan)?;
-        self.full_groups += groups;
+        self.full_groups += self.open.labels.len();
         self.capacity =
             (4 * plan.tuning.partition_groups).max(8 * self.keys.len()).max(self.full_groups / 16)
                 + rows;

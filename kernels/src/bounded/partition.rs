@@ -1,8 +1,12 @@
 //! One partition's groups, joined into panes.
 
+use std::hint::select_unpredictable;
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 
 use super::combine::{Combined, counting_sort};
+use super::dealt::Dealt;
 use crate::aggregate::Cell;
 use crate::output::Panes;
 use crate::plan::Geometry;
@@ -16,25 +20,46 @@ pub(super) struct Partition {
     pub(super) last: Vec<i64>,
 }
 
+/// The pane that a key would open.
+#[derive(Clone, Copy)]
+struct Next {
+    pane: u32,
+    first_of_slice: u32,
+}
+
+/// A key's pane in a slice. `after_last` is one more than its last pane, or zero.
+#[inline(always)]
+fn claim(after_last: &mut u32, next: Next) -> u32 {
+    *after_last =
+        select_unpredictable(*after_last > next.first_of_slice, *after_last, next.pane + 1);
+    *after_last - 1
+}
+
 impl Partition {
-    pub(super) fn new(combined: &Combined, index: usize) -> Self {
-        let groups = combined.parts.iter().map(|part| part.groups(index).len()).sum();
+    pub(super) fn new(combined: &Combined, parts: &[Arc<Dealt>], index: usize) -> Self {
+        let groups = parts.iter().map(|part| part.groups(index).len()).sum();
         let mut partition = Self {
             panes: Panes::with_capacity(groups),
             keys: Vec::with_capacity(groups),
             last: Vec::new(),
         };
         match combined.by_time {
-            true => partition.join_by_time(combined, index, groups),
-            false => partition.join_by_key(combined, index),
+            true => partition.join_by_time(combined, parts, index, groups),
+            false => partition.join_by_key(combined, parts, index),
         }
         partition
     }
 
     /// Within a slice, groups stay in the order in which they lie in memory.
-    fn join_by_time(&mut self, combined: &Combined, index: usize, groups: usize) {
+    fn join_by_time(
+        &mut self,
+        combined: &Combined,
+        parts: &[Arc<Dealt>],
+        index: usize,
+        groups: usize,
+    ) {
         let mut runs = Vec::new();
-        for (part, dealt) in combined.parts.iter().enumerate() {
+        for (part, dealt) in parts.iter().enumerate() {
             let from = |group: &u32| dealt.labels.from[*group as usize];
             runs.extend(
                 dealt
@@ -45,48 +70,60 @@ impl Partition {
         }
         runs.sort_by_key(|run| run.0);
         let keys = combined.keys.first().map_or(1, |keys| keys.len());
-        // Each key's last pane, plus one. Clearing a table of all keys must not outweigh the groups.
-        if keys <= 32 * groups {
+        (self.keys, self.panes.cells) = (vec![0; groups], vec![Cell::default(); groups]);
+        // Clearing a table of all keys must not outweigh the groups.
+        let more = if keys <= 32 * groups {
             let mut last_panes = vec![0; keys];
-            self.join_runs(combined, &runs, |key, pane| {
-                std::mem::replace(&mut last_panes[key as usize], pane)
-            });
+            self.join_runs(parts, &runs, |key, next| claim(&mut last_panes[key as usize], next))
         } else {
             let mut last_panes = HashMap::with_capacity(groups);
-            self.join_runs(combined, &runs, |key, pane| last_panes.insert(key, pane).unwrap_or(0));
+            self.join_runs(parts, &runs, |key, next| {
+                claim(last_panes.entry(key).or_default(), next)
+            })
+        };
+        if !more.is_empty() {
+            let panes: Vec<u32> = more.iter().map(|more| more.0).collect();
+            let (order, _) = counting_sort(&panes, self.keys.len());
+            let sorted = order.iter().map(|&index| more[index as usize]);
+            self.panes.more = sorted.map(|(pane, cell)| (pane as usize, cell)).collect();
         }
-        self.panes.more.sort_unstable_by_key(|more| more.0);
     }
 
-    /// `swap` sets a key's last pane and returns the one before.
+    /// Makes a pane of each slice's first group of a key, and returns the other groups with their
+    /// panes. Which of the two a group is cannot be predicted, so it is written as both.
     fn join_runs(
         &mut self,
-        combined: &Combined,
+        parts: &[Arc<Dealt>],
         runs: &[(i64, usize, &[u32])],
-        mut swap: impl FnMut(u32, u32) -> u32,
-    ) {
+        mut pane_of: impl FnMut(u32, Next) -> u32,
+    ) -> Vec<(u32, Cell)> {
+        let (pane_keys, cells) = (&mut self.keys[..], &mut self.panes.cells[..]);
+        let (mut more, mut count, mut pane) = (Vec::new(), 0, 0);
         for slice in runs.chunk_by(|a, b| a.0 == b.0) {
-            let first_pane = self.keys.len() as u32;
-            for &(from, part, groups) in slice {
-                let keys = &combined.parts[part].labels.keys;
+            let first_of_slice = pane;
+            for &(_, part, groups) in slice {
+                let keys = &parts[part].labels.keys[..];
+                more.resize(more.len().max(count + groups.len()), Default::default());
                 for &group in groups {
                     let (key, cell) = (keys[group as usize], Cell { part: part as u32, group });
-                    let known = swap(key, self.keys.len() as u32 + 1);
-                    if known > first_pane {
-                        swap(key, known);
-                        self.panes.more.push((known as usize - 1, cell));
-                    } else {
-                        self.panes.push(from, cell);
-                        self.keys.push(key);
-                    }
+                    let own = pane_of(key, Next { pane, first_of_slice });
+                    (pane_keys[pane as usize], cells[pane as usize]) = (key, cell);
+                    more[count] = (own, cell);
+                    count += usize::from(own != pane);
+                    pane += u32::from(own == pane);
                 }
             }
+            self.panes.from.resize(pane as usize, slice[0].0);
         }
+        self.keys.truncate(pane as usize);
+        self.panes.cells.truncate(pane as usize);
+        more.truncate(count);
+        more
     }
 
-    fn join_by_key(&mut self, combined: &Combined, index: usize) {
+    fn join_by_key(&mut self, combined: &Combined, parts: &[Arc<Dealt>], index: usize) {
         let (mut keys, mut groups) = (Vec::new(), Vec::new());
-        for (part, dealt) in combined.parts.iter().enumerate() {
+        for (part, dealt) in parts.iter().enumerate() {
             let (labels, part) = (&dealt.labels, part as u32);
             keys.extend(dealt.groups(index).iter().map(|&group| labels.keys[group as usize]));
             groups.extend(
@@ -106,12 +143,18 @@ impl Partition {
             of_key.extend(order[ends[0]..ends[1]].iter().map(|&index| groups[index as usize]));
             // A stable sort merges the ascending runs that each part has left.
             of_key.sort_by_key(|group| group.0);
-            self.push_key(combined, key, &of_key);
+            self.push_key(combined, parts, key, &of_key);
         }
     }
 
     /// Adds a key's groups, which are in time order.
-    fn push_key(&mut self, combined: &Combined, key: u32, groups: &[(i64, Cell)]) {
+    fn push_key(
+        &mut self,
+        combined: &Combined,
+        parts: &[Arc<Dealt>],
+        key: u32,
+        groups: &[(i64, Cell)],
+    ) {
         let mut joins_before = i64::MIN;
         for &(from, cell) in groups {
             let is_new = from >= joins_before;
@@ -123,7 +166,7 @@ impl Partition {
             }
             joins_before = match &combined.plan.0.geometry {
                 Geometry::Session(sessions) => {
-                    let own = combined.parts[cell.part as usize].labels.last[cell.group as usize];
+                    let own = parts[cell.part as usize].labels.last[cell.group as usize];
                     let last = self.last.pop_if(|_| !is_new).map_or(own, |last| last.max(own));
                     self.last.push(last);
                     last.saturating_add(sessions.reach)

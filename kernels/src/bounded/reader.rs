@@ -7,6 +7,7 @@ use arrow_array::{RecordBatch, UInt32Array};
 use arrow_select::take::take_arrays;
 
 use super::combine::Combined;
+use super::dealt::{Dealt, Holdings};
 use super::partition::Partition;
 use crate::Result;
 use crate::aggregate::Cell;
@@ -19,6 +20,7 @@ const LISTED_ROWS: usize = 1 << 18;
 
 pub(super) struct Reader {
     combined: Arc<Combined>,
+    holdings: Holdings,
     partition: Partition,
     /// The rows that results list, before each pane. Empty if none does.
     listed_before: Vec<usize>,
@@ -46,12 +48,13 @@ impl Draft {
 }
 
 impl Reader {
-    pub(super) fn new(combined: Arc<Combined>, index: usize) -> Self {
-        let partition = Partition::new(&combined, index);
-        let listed_before = listed_before(&combined, &partition);
+    pub(super) fn new(combined: Arc<Combined>, holdings: Holdings, index: usize) -> Self {
+        let partition = Partition::new(&combined, &holdings.parts, index);
+        let listed_before = listed_before(&combined, &holdings.parts, &partition);
         let key = combined.has_empty_key.then_some(0);
         Self {
             combined,
+            holdings,
             partition,
             listed_before,
             next_pane: 0,
@@ -78,7 +81,7 @@ impl Reader {
         }
         let keys =
             take_arrays(&combined.keys, &UInt32Array::from(std::mem::take(&mut sheet.keys)), None)?;
-        let states: Vec<_> = combined.parts.iter().map(|part| &part.states).collect();
+        let states: Vec<_> = self.holdings.parts.iter().map(|part| &part.states).collect();
         sheet
             .into_batch(plan, combined.grid.as_ref(), &states, &self.partition.panes, keys)
             .map(Some)
@@ -198,7 +201,7 @@ fn counted(combined: &Combined, key: u32, step: Step) -> Option<Step> {
     is_emitted.then_some(Step { bounds, ..step })
 }
 
-fn listed_before(combined: &Combined, partition: &Partition) -> Vec<usize> {
+fn listed_before(combined: &Combined, parts: &[Arc<Dealt>], partition: &Partition) -> Vec<usize> {
     let tasks = &combined.plan.0.metrics.tasks;
     let listing: Vec<usize> =
         (0..tasks.len()).filter(|&task| tasks[task].prototype.lists_rows()).collect();
@@ -206,7 +209,7 @@ fn listed_before(combined: &Combined, partition: &Partition) -> Vec<usize> {
         return Vec::new();
     }
     let rows = |cell: Cell| {
-        let states = &combined.parts[cell.part as usize].states;
+        let states = &parts[cell.part as usize].states;
         listing.iter().map(|&task| states.accumulator(task).listed_rows(cell.group)).sum::<usize>()
     };
     let mut before = vec![0];

@@ -1,31 +1,70 @@
-//! Lets shuffled rows wait in buckets of neighbouring groups, and folds one full bucket at a time.
+//! Lets shuffled rows wait in buckets of neighbouring times and keys, and folds one full bucket at a
+//! time.
 //!
-//! Row by row, shuffled input misses the cache once for each aggregate. A bucket's states are a few
-//! short stretches of memory.
+//! Row by row, shuffled input misses the cache to find its group, and again for each aggregate. A
+//! bucket opens its groups together, so they are a few short stretches of memory.
+
+use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, MutableBuffer, ScalarBuffer, i256};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
+use fearless_simd::Level;
 
 use crate::Result;
 use crate::block::{Block, Extent};
 use crate::fetch;
 use crate::plan::Layers;
 use crate::position::Positions;
-use crate::states::NO_GROUP;
+use crate::tuning::vectorised;
 use crate::value::native;
 
 /// Few enough that the places where they are written stay in cache.
 const BUCKETS: usize = 64;
 
-/// A block without key columns, and its rows' groups.
-pub(super) type Grouped = (Block, ScalarBuffer<u32>);
+/// The table of slices and keys that rows are expected to fill. A wrong one only costs time.
+#[derive(Clone, Copy)]
+pub(super) struct Table {
+    /// The start of the first slice, and the width of each.
+    pub(super) from: i64,
+    pub(super) width: i64,
+    pub(super) slices: usize,
+    pub(super) keys: usize,
+}
+
+impl Table {
+    /// Gives each bucket an equal share of the table, in order of slice and then key.
+    #[inline(always)]
+    fn buckets(self, times: &[i64], keys: &[u32], places: &mut [Place]) {
+        // Adding this leaves a rounded number in the low bits, which `as` would not vectorise.
+        const ROUNDER: f64 = (3_u64 << 51) as f64;
+        let (per_tick, per_key) = (1.0 / self.width as f64, 1.0 / self.keys as f64);
+        let per_slice = BUCKETS as f64 / self.slices as f64;
+        for ((place, &time), &key) in places.iter_mut().zip(times).zip(keys) {
+            let slice = (time.wrapping_sub(self.from) as f64 * per_tick - 0.5 + ROUNDER) - ROUNDER;
+            let bucket = (slice + f64::from(key) * per_key) * per_slice - 0.5 + ROUNDER;
+            *place = [bucket.to_bits() as u16 % BUCKETS as u16, 0];
+        }
+    }
+}
+
+/// Shuffled rows, to be folded.
+pub(super) struct Shuffled<'a> {
+    pub(super) block: &'a Block,
+    /// Those of the rows' keys. They may be overwritten.
+    pub(super) ids: &'a mut [u32],
+    /// The groups that rows of the same bucket have opened.
+    pub(super) opened: &'a mut Vec<Range<u32>>,
+}
 
 pub(super) struct Regrouper {
+    table: Table,
+    level: Level,
+    opened: [Vec<Range<u32>>; BUCKETS],
     bucket_rows: u16,
     filled: [u16; BUCKETS],
-    groups: Staged,
+    keys: Staged,
     times: Staged,
     positions: Option<Staged>,
     values: Vec<Values>,
@@ -36,8 +75,10 @@ type Place = [u16; 2];
 
 /// One column of every bucket.
 struct Staged {
-    buckets: [MutableBuffer; BUCKETS + 1],
+    buckets: [MutableBuffer; BUCKETS],
     width: usize,
+    /// The bucket that was last taken, to replace the next.
+    taken: Option<Buffer>,
 }
 
 struct Values {
@@ -52,13 +93,14 @@ impl Staged {
         Self {
             buckets: std::array::from_fn(|_| MutableBuffer::from_len_zeroed(bucket_rows * width)),
             width,
+            taken: None,
         }
     }
 
     fn put<T: ArrowNativeType>(&mut self, places: &[Place], values: &[T]) {
         let buckets = self.buckets.each_mut().map(MutableBuffer::typed_data_mut::<T>);
         for (&[bucket, row], &value) in places.iter().zip(values) {
-            let place = &mut buckets[usize::from(bucket)][usize::from(row)];
+            let place = &mut buckets[usize::from(bucket) % BUCKETS][usize::from(row)];
             *place = value;
             // Too many buckets fill at once for the processor to see where each goes next.
             fetch::hint(std::ptr::from_ref(place).wrapping_add(16));
@@ -67,10 +109,11 @@ impl Staged {
 
     /// Empties a bucket that has `count` rows.
     fn take(&mut self, bucket: usize, count: usize) -> Buffer {
-        let empty = MutableBuffer::from_len_zeroed(self.buckets[bucket].len());
-        let mut rows = std::mem::replace(&mut self.buckets[bucket], empty);
-        rows.truncate(count * self.width);
-        rows.into()
+        let spare = self.taken.take().and_then(|taken| taken.into_mutable().ok());
+        let spare =
+            spare.unwrap_or_else(|| MutableBuffer::from_len_zeroed(self.buckets[bucket].len()));
+        let rows = std::mem::replace(&mut self.buckets[bucket], spare);
+        self.taken.insert(rows.into()).slice_with_length(0, count * self.width)
     }
 }
 
@@ -85,8 +128,11 @@ impl Values {
             16 => staged.put::<i128>(places, &native(array)),
             _ => staged.put::<i256>(places, &native(array)),
         }
-        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            let flags: Vec<u8> = nulls.iter().map(|is_valid| u8::from(!is_valid)).collect();
+        if array.null_count() > 0 || self.is_null.is_some() {
+            let flags: Vec<u8> = match array.nulls() {
+                Some(nulls) => nulls.iter().map(|is_valid| u8::from(!is_valid)).collect(),
+                None => vec![0; array.len()],
+            };
             let bucket_rows = staged.buckets[0].len() / staged.width;
             self.is_null.get_or_insert_with(|| Staged::new(bucket_rows, 1)).put(places, &flags);
         }
@@ -104,9 +150,9 @@ impl Values {
 
 impl Regrouper {
     /// `None` unless all values are numbers, times or the like.
-    pub(super) fn new(plan: &Layers) -> Option<Self> {
+    pub(super) fn new(plan: &Layers, table: Table) -> Option<Self> {
         // Not a power of two, or all buckets would compete for the same cache sets.
-        let bucket_rows = u16::try_from(plan.tuning.partition_groups / 7 + 2).ok()?;
+        let bucket_rows = u16::try_from(plan.tuning.partition_groups / 5 + 2).ok()?;
         let staged = |width| Staged::new(bucket_rows.into(), width);
         let values = |place| {
             let data_type = plan.input.value_type(place).clone();
@@ -118,61 +164,58 @@ impl Regrouper {
         };
         Some(Self {
             values: (0..plan.input.values.len()).map(values).collect::<Option<_>>()?,
+            table,
+            level: plan.tuning.level,
+            opened: [const { Vec::new() }; BUCKETS],
             bucket_rows,
             filled: [0; BUCKETS],
-            groups: staged(size_of::<u32>()),
+            keys: staged(size_of::<u32>()),
             times: staged(size_of::<i64>()),
             positions: plan.uses_order.then(|| staged(size_of::<i64>())),
         })
     }
 
-    /// Adds rows, whose groups are below `all_groups`. Calls `fold` with each bucket that fills.
+    /// Adds rows with the ids of their `keys`. Calls `fold` with each bucket that fills.
     pub(super) fn push(
         &mut self,
         block: &Block,
-        groups: &[u32],
-        all_groups: usize,
-        mut fold: impl FnMut(Grouped) -> Result<()>,
+        keys: &[u32],
+        mut fold: impl FnMut(Shuffled) -> Result<()>,
     ) -> Result<()> {
-        let shift = (all_groups / BUCKETS + 1).next_power_of_two().ilog2();
-        let (mut start, mut places) = (0, Vec::with_capacity(groups.len()));
-        while start < groups.len() {
-            let full = self.place(&groups[start..], shift, &mut places);
-            self.groups.put(&places, &groups[start..]);
-            self.times.put(&places, &block.times[start..]);
+        let (mut start, mut places) = (0, vec![[0; 2]; keys.len()]);
+        vectorised!(self.level, self.table.buckets(&block.times, keys, &mut places));
+        while start < keys.len() {
+            let count = self.place(&mut places[start..]);
+            let places = &places[start..][..count];
+            self.keys.put(places, &keys[start..]);
+            self.times.put(places, &block.times[start..]);
             if let Some(positions) = &mut self.positions {
-                positions.put(&places, &block.positions.all()[start..]);
+                positions.put(places, &block.positions.all()[start..]);
             }
             for (values, array) in self.values.iter_mut().zip(&block.values) {
-                values.put(&places, &array.slice(start, places.len()));
+                values.put(places, &array.slice(start, count));
             }
-            start += places.len();
-            full.map_or(Ok(()), |bucket| fold(self.take(bucket)?))?;
+            start += count;
+            let bucket = usize::from(places[count - 1][0]);
+            if self.filled[bucket] == self.bucket_rows {
+                self.take(bucket, &mut fold)?;
+            }
         }
         Ok(())
     }
 
-    /// Gives rows their places until a bucket is full, and returns that. Rows in no window go to a
-    /// bucket that is never read.
-    fn place(&mut self, groups: &[u32], shift: u32, places: &mut Vec<Place>) -> Option<usize> {
-        places.resize(groups.len(), [0; 2]);
-        for (row, (place, &group)) in places.iter_mut().zip(groups).enumerate() {
-            if group == NO_GROUP {
-                *place = [BUCKETS as u16, 0];
-                continue;
-            }
-            let bucket = (group >> shift) as usize % BUCKETS;
-            *place = [bucket as u16, self.filled[bucket]];
-            self.filled[bucket] += 1;
-            if self.filled[bucket] == self.bucket_rows {
-                places.truncate(row + 1);
-                return Some(bucket);
-            }
-        }
-        None
+    /// Gives rows their places in their buckets until one is full, and returns how many have one.
+    fn place(&mut self, places: &mut [Place]) -> usize {
+        let bucket_rows = self.bucket_rows;
+        let fills = |[bucket, row]: &mut Place| {
+            let filled = &mut self.filled[usize::from(*bucket) % BUCKETS];
+            (*row, *filled) = (*filled, *filled + 1);
+            *filled == bucket_rows
+        };
+        places.iter_mut().position(fills).map_or(places.len(), |last| last + 1)
     }
 
-    fn take(&mut self, bucket: usize) -> Result<Grouped> {
+    fn take(&mut self, bucket: usize, fold: impl FnOnce(Shuffled) -> Result<()>) -> Result<()> {
         let count = usize::from(std::mem::take(&mut self.filled[bucket]));
         let positions = match &mut self.positions {
             Some(staged) => {
@@ -181,25 +224,27 @@ impl Regrouper {
             None => Positions::consecutive(0, 0..count),
         };
         let values = self.values.iter_mut().map(|values| values.take(bucket, count));
+        let times: ScalarBuffer<i64> = self.times.take(bucket, count).into();
         let block = Block {
-            times: self.times.take(bucket, count).into(),
+            extent: Extent::of(&times, self.level),
+            times,
             positions,
             keys: Vec::new(),
             values: values.collect::<Result<_>>()?,
-            extent: Extent::UNKNOWN,
         };
-        Ok((block, self.groups.take(bucket, count).into()))
+        let ids = &mut self.keys.take(bucket, count).typed_data().to_vec();
+        fold(Shuffled { block: &block, ids, opened: &mut self.opened[bucket] })
     }
 
     /// Calls `fold` with all the rows that still wait.
-    pub(super) fn finish(mut self, mut fold: impl FnMut(Grouped) -> Result<()>) -> Result<()> {
-        (0..BUCKETS).try_for_each(|bucket| fold(self.take(bucket)?))
+    pub(super) fn finish(mut self, mut fold: impl FnMut(Shuffled) -> Result<()>) -> Result<()> {
+        (0..BUCKETS).try_for_each(|bucket| self.take(bucket, &mut fold))
     }
 
     pub(super) fn memory_size(&self) -> usize {
         let values =
             self.values.iter().flat_map(|values| [Some(&values.staged), values.is_null.as_ref()]);
-        let own = [Some(&self.groups), Some(&self.times), self.positions.as_ref()];
+        let own = [Some(&self.keys), Some(&self.times), self.positions.as_ref()];
         values
             .chain(own)
             .flatten()

@@ -1,10 +1,13 @@
 //! The groups of rows that went back in time for their key.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 
 use super::segment::Labels;
+
+use crate::block::Block;
 use crate::fetch;
-use crate::keys::first_look;
 use crate::states::NO_GROUP;
 
 /// Slots by key that slices may have, whatever their groups.
@@ -12,16 +15,27 @@ const FREE_SLOTS: usize = 1 << 20;
 /// Further slots that each group pays for. They then take a quarter of what it does.
 const SLOTS_PER_GROUP: usize = 6;
 
-const RECALLED_SLICES: usize = 1 << 12;
+const RECALLED_CELLS: usize = 1 << 12;
+
+/// Where a slice's slots start, and how many it has.
+type Slots = (u32, u32);
+
+/// A slice and its slots.
+#[derive(Clone, Copy, Default)]
+struct Recalled {
+    from: i64,
+    span: u64,
+    slots: Slots,
+}
 
 /// A slice has a slot for each key for as long as groups fill enough of them, since those stay in
 /// cache. The other groups are hashed.
 #[derive(Default)]
 pub(super) struct Revisited {
-    /// Where each slice's slots start, and how many it has.
-    slices: HashMap<i64, (u32, u32)>,
-    /// Some entries of `slices`, by time.
-    recalled: Vec<(i64, (u32, u32))>,
+    slices: HashMap<i64, Slots>,
+    /// Some entries of `slices` by cell of time: the slice in which the cell starts, and one that
+    /// starts in it.
+    recalled: Vec<[Recalled; 2]>,
     slots: Vec<u32>,
     hashed: HashMap<(i64, u32), u32>,
     pub(super) groups: usize,
@@ -33,27 +47,52 @@ impl Revisited {
         self.slots.reserve_exact((groups + groups / 4).saturating_sub(self.slots.len()));
     }
 
-    /// Where a key's group in the slice that starts at `from` would be, or a number beyond all slots.
-    /// No two slices start less than `1 << shift` apart, as a rule.
-    #[inline(always)]
-    pub(super) fn slot(&mut self, from: i64, shift: u32, key: u32) -> u32 {
-        let Some(known) = self.recalled.get_mut((from >> shift) as usize % RECALLED_SLICES) else {
-            return u32::MAX;
-        };
-        if known.0 != from || key >= known.1.1 {
-            *known = (from, self.slices.get(&from).copied().unwrap_or_default());
-        }
-        let (start, count) = known.1;
-        fetch::hint(self.slots.as_ptr().wrapping_add(start as usize + key as usize));
-        if key < count { start + key } else { u32::MAX }
+    /// Gives later rows new groups.
+    pub(super) fn forget_slots(&mut self) {
+        *self = Self { groups: self.groups, ..Self::default() };
     }
 
-    /// Sets `ids` to the groups in `slots`, and returns the rows that have none yet. So short a loop
-    /// has many cache misses in flight at once.
-    pub(super) fn known_groups(&self, slots: &[u32], ids: &mut [u32]) -> Vec<usize> {
-        let group =
-            |slot| self.slots.get(slot as usize).copied().filter(|&group| group != NO_GROUP);
-        first_look(slots.iter().copied(), ids, group)
+    /// Lets [`known_groups`](Self::known_groups) find a slice. Cells are `1 << shift` ticks wide, and
+    /// as a rule no slice is narrower, or as wide as four.
+    pub(super) fn recall(&mut self, Range { start: from, end: to }: Range<i64>, shift: u32) {
+        let Some(&slots) = self.slices.get(&from) else { return };
+        self.recalled.resize(RECALLED_CELLS, Default::default());
+        for cell in (from >> shift..=(to - 1) >> shift).take(8) {
+            let side = usize::from(cell << shift < from);
+            self.recalled[cell as usize % RECALLED_CELLS][side] =
+                Recalled { from, span: to.abs_diff(from), slots };
+        }
+    }
+
+    /// Replaces the keys in `ids` with their groups, and returns the rows for which it knows none.
+    pub(super) fn known_groups(&self, block: &Block, shift: u32, ids: &mut [u32]) -> Vec<usize> {
+        let Some(recalled) = self.recalled.first_chunk::<RECALLED_CELLS>() else {
+            return (0..ids.len()).collect();
+        };
+        let cells = block.extent.least >> shift..=block.extent.greatest >> shift;
+        let (mut room, mut last) = (8 * ids.len(), (0, 0));
+        for Recalled { slots, .. } in
+            cells.take(ids.len() / 16).flat_map(|cell| &recalled[cell as usize % RECALLED_CELLS])
+        {
+            if (1..=room).contains(&(slots.1 as usize))
+                && std::mem::replace(&mut last, *slots) != *slots
+            {
+                fetch::all(&self.slots, slots.0..slots.0 + slots.1);
+                room -= slots.1 as usize;
+            }
+        }
+        let (mut missed, slots) = (Vec::new(), &self.slots[..]);
+        for (row, (id, &time)) in ids.iter_mut().zip(&block.times).enumerate() {
+            let holds = |slice: &Recalled| (time.wrapping_sub(slice.from) as u64) < slice.span;
+            let cell = &recalled[(time >> shift) as usize % RECALLED_CELLS];
+            let slice @ &Recalled { slots: (start, count), .. } =
+                &cell[usize::from(holds(&cell[1]))];
+            match slots.get(start as usize + *id as usize) {
+                Some(&group) if holds(slice) && *id < count && group != NO_GROUP => *id = group,
+                _ => missed.push(row),
+            }
+        }
+        missed
     }
 
     /// The group of a key, one of `keys`, in the slice that starts at `from`.
@@ -82,7 +121,7 @@ impl Revisited {
             if let Some((old, count)) = self.slices.insert(from, (start as u32, count as u32)) {
                 self.slots.extend_from_within(old as usize..(old + count) as usize);
             }
-            self.recalled.resize(RECALLED_SLICES, Default::default());
+
             self.slots.resize(start + count, NO_GROUP);
             self.slots[start + key as usize] = group;
         } else {

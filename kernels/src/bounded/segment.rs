@@ -1,7 +1,5 @@
 //! Groups that are numbered together: what each is of, and its states.
 
-use super::regroup::Grouped;
-use crate::Result;
 use crate::plan::Layers;
 use crate::states::States;
 
@@ -56,10 +54,6 @@ impl Segment {
         self.labels.keys.reserve_exact(more);
         self.labels.from.reserve_exact(more);
         self.states.reserve(groups);
-    }
-
-    pub(super) fn fold(&mut self, plan: &Layers, (block, groups): Grouped) -> Result<()> {
-        self.states.update_cold(plan, &block, &groups)
     }
 
     pub(super) fn memory_size(&self) -> usize {

@@ -7,10 +7,11 @@
 use std::ops::Range;
 
 use super::frontier::Frontier;
+use super::regroup::{Shuffled, Table};
 use super::revisited::Revisited;
-use super::segment::Labels;
+use super::segment::{Labels, Segment};
 use crate::Result;
-use crate::aggregate::Run;
+use crate::aggregate::{Arrival, Run};
 use crate::block::Block;
 use crate::fetch::Fetcher;
 use crate::grid::{Grid, Slice, SliceCache};
@@ -108,7 +109,7 @@ impl SliceGroups {
         labels: &mut Labels,
     ) -> Result<bool> {
         self.frontier.groups.resize(keys, NO_GROUP);
-        if self.is_restless(block) {
+        if self.is_restless(block) || self.comes_by_key(block, ids) {
             return self.assign_by_key(block, ids, labels);
         }
         let (mut any_outside, fetcher) = (false, Fetcher::new(block));
@@ -125,6 +126,13 @@ impl SliceGroups {
         !block.extent.ascending && block.times.windows(2).take(16).filter(is_far).count() >= 8
     }
 
+    /// Whether a sample of rows mostly have the key of the row before, and go back for short runs.
+    fn comes_by_key(&self, block: &Block, keys: &[u32]) -> bool {
+        block.extent.least < self.frontier.from
+            && self.slices_across(block) > block.len() as u64 / 64
+            && keys.windows(2).take(16).filter(|pair| pair[0] == pair[1]).count() >= 14
+    }
+
     /// As [`assign`](Self::assign), looking first where the key's last row went.
     fn assign_by_key(
         &mut self,
@@ -134,7 +142,7 @@ impl SliceGroups {
     ) -> Result<bool> {
         self.recall_keys();
         let mut any_outside = false;
-        for (id, &time) in ids.iter_mut().zip(&block.times) {
+        for ((id, &time), row) in ids.iter_mut().zip(&block.times).zip(0..) {
             let Recent { from, span, group, .. } = self.recent[*id as usize];
             if (time.wrapping_sub(from) as u64) < span && group >= self.first_open {
                 *id = group;
@@ -142,7 +150,11 @@ impl SliceGroups {
             }
             let slice = self.slices.get(time)?;
             any_outside |= !slice.covered;
+            let next = labels.len() as u32;
             *id = if slice.covered { self.behind(slice, *id, labels) } else { NO_GROUP };
+            if *id == next {
+                labels.openers.push(row);
+            }
         }
         Ok(any_outside)
     }
@@ -162,39 +174,56 @@ impl SliceGroups {
         self.older.groups > plan.tuning.partition_groups / 2 && slices >= 4 && descents() >= 4
     }
 
-    /// Makes room for the groups that shuffled rows will have, and returns how many that is: those of
-    /// the table that one block spans, and a little more. Growing would leave a copy behind.
-    pub(super) fn expect_shuffled(&mut self, plan: &Layers, block: &Block, keys: usize) -> usize {
+    /// Makes room for the groups that shuffled rows will have: those of the table that one block
+    /// spans, and a little more. Growing would leave a copy behind.
+    pub(super) fn expect_shuffled(
+        &mut self,
+        plan: &Layers,
+        block: &Block,
+        keys: usize,
+        segment: &mut Segment,
+    ) -> Result<Table> {
         let slices = (self.slices_across(block) as usize).saturating_add(2);
         let groups = slices.saturating_mul(keys + keys / 16).min(64 * plan.tuning.partition_groups);
+        // The first few groups lie in no order, so each row of theirs would miss the cache.
+        if self.older.groups <= plan.tuning.partition_groups {
+            self.older.forget_slots();
+        }
         self.older.reserve(groups);
-        groups
+        segment.reserve(groups);
+        let from = self.slices.get(block.extent.least)?.from;
+        Ok(Table { from, width: self.typical_slice, slices, keys })
     }
 
-    /// As [`assign`](Self::assign), for shuffled rows, to which the cheaper ways would only give
-    /// more groups.
-    pub(super) fn assign_revisiting(
+    /// Folds shuffled rows, to which the cheaper ways would only give more groups.
+    pub(super) fn fold_shuffled(
         &mut self,
-        block: &Block,
-        ids: &mut [u32],
+        plan: &Layers,
+        Shuffled { block, ids, opened }: Shuffled,
         keys: usize,
-        labels: &mut Labels,
-    ) -> Result<bool> {
-        let (shift, mut slots) = (self.typical_slice.ilog2(), vec![0; ids.len()]);
-        for ((slot, &time), &key) in slots.iter_mut().zip(&block.times).zip(&*ids) {
-            *slot = self.older.slot(self.slices.get(time)?.from, shift, key);
+        Segment { labels, states, .. }: &mut Segment,
+    ) -> Result<()> {
+        states.check_room(ids.len())?;
+        let (first_new, mut missed, mut any_outside) = (labels.len() as u32, Vec::new(), false);
+        for row in self.older.known_groups(block, self.typical_slice.ilog2(), ids) {
+            match self.slices.get(block.times[row])? {
+                Slice { from, to, covered: true } => missed.push((from, to, row)),
+                _ => (ids[row], any_outside) = (NO_GROUP, true),
+            }
         }
-        let mut any_outside = false;
-        for row in self.older.known_groups(&slots, ids) {
-            let slice = self.slices.get(block.times[row])?;
-            any_outside |= !slice.covered;
-            ids[row] = if slice.covered {
-                self.older.group(slice.from, ids[row], keys, labels)
-            } else {
-                NO_GROUP
-            };
+        // The groups of a slice then lie side by side, which is how they are read.
+        missed.sort_unstable_by_key(|missed| missed.0);
+        for rows in missed.chunk_by(|a, b| a.0 == b.0) {
+            let (from, to, _) = rows[0];
+            rows.iter()
+                .for_each(|&(.., row)| ids[row] = self.older.group(from, ids[row], keys, labels));
+            self.older.recall(from..to, self.typical_slice.ilog2());
         }
-        Ok(any_outside)
+
+        opened.extend(Some(first_new..labels.len() as u32).filter(|new| !new.is_empty()));
+        states.extend_to(labels.len());
+        let arrival = Arrival { shuffled_among: Some(opened), ..Arrival::default() };
+        states.update_each(plan, block, ids, any_outside, arrival)
     }
 
     #[inline(always)]

@@ -88,12 +88,15 @@ impl Stretches {
     /// Folds the rows that are not already known to be late. Unless it `follows` the last block,
     /// this one starts a stretch.
     fn take(&mut self, plan: &Layers, block: Block, follows: bool) -> Result<()> {
-        let mut stretch = self.stretches.pop_if(|_| follows).unwrap_or_else(|| Stretch {
-            first_position: block.positions.at(0),
-            first_group: self.part.close_groups(),
-            latest: i64::MIN,
-            rows: HashMap::new(),
-        });
+        let mut stretch = match self.stretches.pop_if(|_| follows) {
+            Some(last) => last,
+            None => Stretch {
+                first_position: block.positions.at(0),
+                first_group: self.part.close_groups(plan)?,
+                latest: i64::MIN,
+                rows: HashMap::new(),
+            },
+        };
         let late = self.judge(&plan.rules, &mut stretch, &block);
         self.stretches.push(stretch);
         let late = late?;
@@ -142,6 +145,7 @@ pub(super) fn finish(
 ) -> Result<(Vec<Part>, u64)> {
     let rest = take_held(plan, &mut shares, threads)?;
     shares.extend(rest);
+    shares.iter_mut().try_for_each(|share| share.part.finish(plan))?;
     let mut order: Vec<_> = (shares.iter().enumerate())
         .flat_map(|(share, Stretches { stretches, .. })| {
             let places = stretches.iter().enumerate();

@@ -14,8 +14,8 @@ use fearless_simd::Level;
 use crate::value::Codec;
 use crate::{Error, Result, limits};
 use column::ColumnIds;
+pub(crate) use words::UNKNOWN;
 use words::WordIds;
-pub(crate) use words::{UNKNOWN, first_look};
 
 /// The ids of the keys seen so far. With no key columns there is one key, with id 0.
 pub(crate) struct Keys {

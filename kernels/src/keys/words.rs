@@ -96,7 +96,7 @@ impl<W: Guessable + Hash> WordIds<W> {
 
 /// Sets the ids that `look` finds, and returns the other rows.
 #[inline(always)]
-pub(crate) fn first_look<W>(
+fn first_look<W>(
     words: impl Iterator<Item = W>,
     ids: &mut [u32],
     look: impl Fn(W) -> Option<u32>,

@@ -89,6 +89,8 @@ pub(crate) struct Sheet {
     pub(super) sources: Vec<Source>,
     /// Runs of panes, neither end of which ever moves back.
     windows: Vec<Range<usize>>,
+    /// Instead of those, for as long as each window is one pane and the next.
+    single_panes: Range<usize>,
     /// By window, with fill or tails.
     pub(super) bounds: Vec<Bounds>,
 }
@@ -101,6 +103,7 @@ impl Sheet {
     /// Adds a window to evaluate, unless a gap has just added it as a neighbour.
     #[inline]
     pub(crate) fn window(&mut self, plan: &Layers, bounds: &Bounds, panes: Range<usize>) -> usize {
+        self.list_single_panes();
         if plan.gaps.is_some() {
             let mut recent = self.windows.len().saturating_sub(2)..self.windows.len();
             if let Some(known) =
@@ -116,6 +119,13 @@ impl Sheet {
         self.windows.len() - 1
     }
 
+    #[inline]
+    fn list_single_panes(&mut self) {
+        if !self.single_panes.is_empty() {
+            self.windows.extend(std::mem::take(&mut self.single_panes).map(|pane| pane..pane + 1));
+        }
+    }
+
     /// Adds the row of a window that has rows.
     #[inline]
     pub(crate) fn push(&mut self, plan: &Layers, key: u32, bounds: &Bounds, panes: Range<usize>) {
@@ -128,7 +138,14 @@ impl Sheet {
 
     /// Adds a row for each key, whose window is one pane. Not with fill or tails.
     pub(crate) fn push_each(&mut self, keys: &[u32], bounds: &Bounds, panes: Range<usize>) {
-        self.windows.extend(panes.map(|pane| pane..pane + 1));
+        if self.single_panes.end != panes.start {
+            self.list_single_panes();
+            self.single_panes.start = panes.start;
+        }
+        self.single_panes.end = panes.end;
+        if !self.windows.is_empty() {
+            self.list_single_panes();
+        }
         self.keys.extend_from_slice(keys);
         self.starts.resize(self.keys.len(), bounds.start);
         self.ends.resize(self.keys.len(), bounds.end);
@@ -191,8 +208,9 @@ impl Sheet {
         parts: &[&States],
         panes: &Panes,
     ) -> Result<Vec<ArrayRef>> {
-        let (first, end) =
-            self.windows.first().zip(self.windows.last()).map_or((0, 0), |(a, b)| (a.start, b.end));
+        let ends = self.windows.first().zip(self.windows.last());
+        let Range { start: first, end } =
+            ends.map_or(self.single_panes.clone(), |(a, b)| a.start..b.end);
         let mut windows = std::mem::take(&mut self.windows);
         windows.iter_mut().for_each(|window| *window = window.start - first..window.end - first);
         if plan.gaps.is_some()

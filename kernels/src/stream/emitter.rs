@@ -207,7 +207,8 @@ impl<'a> Emitter<'a> {
             if !in_place {
                 self.ledger.divert_to_shadows(groups, &mut self.openers);
             }
-            let arrival = Arrival { openers: &self.openers, follows: self.follows };
+            let arrival =
+                Arrival { openers: &self.openers, follows: self.follows, shuffled_among: None };
             self.ledger.states.update_each(self.plan, block, groups, self.any_outside, arrival)?;
             self.openers.clear();
         }
