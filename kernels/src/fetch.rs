@@ -3,39 +3,59 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use arrow_array::downcast_primitive_array;
+use arrow_array::{Array, downcast_primitive_array};
 use smallvec::SmallVec;
 
 use crate::block::Block;
 
 /// Rows to fetch at a time. Processors drop most of a longer burst of hints.
 pub(crate) const ROWS: usize = 64;
-const COLUMNS: usize = 4;
 const LINE_BYTES: usize = 64;
 
-/// Fetches a block's values while its rows are given their groups. That work waits for no memory,
-/// and the aggregates would otherwise do little else.
-///
-/// It has the addresses and widths of the first fixed-width value columns.
+/// A column that is fetched during work on the same rows that waits for no memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Ahead {
+    values: *const u8,
+    width: usize,
+}
+
+// SAFETY: the address is only ever a hint.
+unsafe impl Send for Ahead {}
+// SAFETY: likewise.
+unsafe impl Sync for Ahead {}
+
+impl Ahead {
+    /// It hints at one byte that is in cache, since an address without memory would cost more.
+    pub(crate) const NOTHING: Self = Self { values: &0, width: 0 };
+
+    /// `None` unless the values have a fixed width.
+    pub(crate) fn of(array: &dyn Array) -> Option<Self> {
+        let width = array.data_type().primitive_width()?;
+        downcast_primitive_array! {
+            array => Some(Self { values: array.values().inner().as_ptr(), width }),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn fetch(self, row: usize) {
+        hint(self.values.wrapping_add(row * self.width));
+    }
+}
+
+/// Fetches a block's first values while its rows are given their groups.
 #[derive(Default)]
-pub(crate) struct Fetcher(SmallVec<[(*const u8, usize); COLUMNS]>);
+pub(crate) struct Fetcher(SmallVec<[Ahead; 2]>);
 
 impl Fetcher {
-    pub(crate) fn new(block: &Block) -> Self {
-        let columns = block.values.iter().filter_map(|array| {
-            let width = array.data_type().primitive_width()?;
-            let array = array.as_ref();
-            downcast_primitive_array! {
-                array => Some((array.values().inner().as_ptr(), width)),
-                _ => None,
-            }
-        });
-        Self(columns.take(COLUMNS).collect())
+    /// Of the first `columns` value columns.
+    pub(crate) fn new(block: &Block, columns: usize) -> Self {
+        Self(block.values.iter().take(columns).filter_map(|array| Ahead::of(array)).collect())
     }
 
     #[inline(always)]
     pub(crate) fn fetch(&self, rows: Range<usize>) {
-        for &(values, width) in &self.0 {
+        for &Ahead { values, width } in &self.0 {
             let mut offset = rows.start * width;
             while offset < rows.end * width {
                 hint(values.wrapping_add(offset));

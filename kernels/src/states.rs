@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use crate::aggregate::{Accumulator, Arrival, Cold, Groups, Growth, Rows, Run};
 use crate::block::Block;
+use crate::fetch::Ahead;
 use crate::keys::too_many;
 use crate::plan::{Layers, Task};
 use crate::tuning::vectorised;
@@ -116,8 +117,13 @@ impl States {
         cold: Cold<'_>,
     ) -> Result<()> {
         let growth = Growth { groups: self.groups, reused: &self.reused };
-        for &index in &plan.metrics.widest_first {
+        let mut unread = 0;
+        for (turn, &widest) in plan.metrics.widest_first.iter().enumerate() {
+            let index = if matches!(groups, Groups::Runs(_)) { widest } else { turn };
             let (accumulator, task) = (&mut self.accumulators[index], &plan.metrics.tasks[index]);
+            // Values are numbered in the order of the tasks that first read them.
+            unread = task.source.args.iter().fold(unread, |unread, arg| unread.max(arg + 1));
+            let ahead = block.values.get(unread).and_then(|next| Ahead::of(next));
             let args = columns(block, task.source.args.iter());
             let order_by = columns(block, task.source.order_by.iter().map(|(place, _)| place));
             let counted = counted_rows(task, block, &args);
@@ -131,6 +137,7 @@ impl States {
                 arrival,
                 groups,
                 cold,
+                ahead: ahead.unwrap_or(Ahead::NOTHING),
                 mask: mask.as_ref(),
                 level: plan.tuning.level,
             };

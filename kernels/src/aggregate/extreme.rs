@@ -7,6 +7,7 @@ use arrow_schema::DataType;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::rows::{NO_COLUMN, scatter};
 use super::{Accumulator, Aggregate, Family, Groups, Request, Rows, erase};
 use crate::Result;
 use crate::tuning::vectorised;
@@ -106,10 +107,8 @@ fn with_run<W: Word, E: Extremes<W>>(mut extremes: E, words: &[W]) -> E {
 }
 
 #[inline(always)]
-fn scatter<W: Word, E: Extremes<W>>(states: &mut [E], groups: &[u32], words: &[W]) {
-    for (&group, &word) in groups.iter().zip(words) {
-        states[group as usize] = states[group as usize].with(E::of(word));
-    }
+fn add<W: Word, E: Extremes<W>>(extremes: &mut E, _: usize, word: W, (): ()) {
+    *extremes = extremes.with(E::of(word));
 }
 
 struct ExtremeWords<W, E> {
@@ -132,12 +131,13 @@ impl<W: Word, E: Extremes<W>> Aggregate for ExtremeWords<W, E> {
 
     fn update(&self, rows: &Rows<'_>, states: &mut [E]) -> Result<()> {
         let words = W::column(&self.codec, &rows.args[0], rows.level)?;
-        let words = rows.column(&words);
+        let columns = (&words[..], NO_COLUMN);
         match (rows.groups, rows.mask) {
-            (Groups::Each(groups), None) => vectorised!(rows.level, scatter(states, groups, words)),
-            _ => rows.reduce(
+            (Groups::Each(groups), None) => vectorised!(rows.level, scatter(states, groups, columns, rows.ahead, add)),
+            _ => rows.reduce_columns(
                 states,
-                |state, row| *state = state.with(E::of(words[row])),
+                columns,
+                add,
                 |state, run| *state = vectorised!(rows.level, with_run(*state, &words[run])),
             ),
         }

@@ -4,9 +4,12 @@ use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::NullBuffer;
+use arrow_buffer::bit_iterator::BitIndexIterator;
 use fearless_simd::Level;
 
+use crate::fetch::Ahead;
 use crate::position::Positions;
+use crate::tuning::vectorised;
 
 /// Consecutive rows of one group.
 #[derive(Clone, Debug)]
@@ -57,6 +60,8 @@ pub struct Rows<'a> {
     pub(crate) groups: Groups<'a>,
     /// Groups whose states should be fetched first, because they are hardly in cache.
     pub(crate) cold: Cold<'a>,
+    /// The column that the next aggregate reads.
+    pub(crate) ahead: Ahead,
     /// The rows that count, if some do not.
     pub(crate) mask: Option<&'a NullBuffer>,
     pub(crate) level: Level,
@@ -78,42 +83,68 @@ impl<'a> Rows<'a> {
         self.positions.all()
     }
 
-    /// A column cut to the rows' length, which lets the compiler drop its bounds checks.
-    #[inline(always)]
-    pub(crate) fn column<'v, T>(&self, values: &'v [T]) -> &'v [T] {
-        &values[..self.times.len()]
+    /// If the rows have few groups, and neighbouring ones: each of them with its last row.
+    pub(crate) fn last_rows(&self, groups: &[u32]) -> Option<impl Iterator<Item = (usize, usize)>> {
+        #[inline(always)]
+        fn span(groups: &[u32]) -> (u32, u32) {
+            let (mut least, mut greatest) = (u32::MAX, 0);
+            for &group in groups {
+                (least, greatest) = (least.min(group), greatest.max(group));
+            }
+            (least, greatest)
+        }
+        let (least, greatest) = vectorised!(self.level, span(groups));
+        let count = greatest.checked_sub(least).filter(|&span| (span as usize) < groups.len() / 4)? + 1;
+        let mut ends = vec![0_u32; count as usize];
+        for (eight, row) in groups.as_chunks::<8>().0.iter().zip((1..).step_by(8)) {
+            for lane in 0..8 {
+                ends[(eight[lane] - least) as usize] = row + lane as u32;
+            }
+        }
+        for row in groups.len() / 8 * 8..groups.len() {
+            ends[(groups[row] - least) as usize] = row as u32 + 1;
+        }
+        let groups = (least as usize..).zip(ends);
+        Some(groups.filter_map(|(group, end)| Some((group, (end as usize).checked_sub(1)?))))
     }
 
     /// Calls `add` with the state and the index of each row that counts.
     #[inline(always)]
     pub fn for_each<S>(&self, states: &mut [S], mut add: impl FnMut(&mut S, usize)) {
+        self.visit(
+            states,
+            (NO_COLUMN, NO_COLUMN),
+            #[inline(always)]
+            move |state, row, (), ()| add(state, row),
+        );
+    }
+
+    /// As [`for_each`](Self::for_each), and `add` also gets the row's values of two columns.
+    #[inline(always)]
+    fn visit<S, A: Copy, B: Copy>(
+        &self,
+        states: &mut [S],
+        (a, b): (&[A], &[B]),
+        mut add: impl FnMut(&mut S, usize, A, B),
+    ) {
         match (self.groups, self.mask) {
-            (Groups::Each(groups), None) => scatter(
-                states,
-                groups,
-                (NO_COLUMN, NO_COLUMN),
-                #[inline(always)]
-                move |state, row, (), ()| add(state, row),
-            ),
+            (Groups::Each(groups), None) => scatter_apart(states, groups, a, b, self.ahead, add),
             (Groups::Each(groups), Some(mask)) => {
                 for row in mask.valid_indices() {
-                    add(&mut states[groups[row] as usize], row);
+                    add(&mut states[groups[row] as usize], row, a[row], b[row]);
                 }
             }
             (Groups::Runs(runs), mask) => {
                 for Run { rows, group } in runs {
                     let state = &mut states[*group as usize];
                     let Some(mask) = mask else {
-                        rows.clone().for_each(|row| add(state, row));
+                        rows.clone().for_each(|row| add(state, row, a[row], b[row]));
                         continue;
                     };
                     let start = mask.offset() + rows.start;
-                    for offset in arrow_buffer::bit_iterator::BitIndexIterator::new(
-                        mask.validity(),
-                        start,
-                        rows.len(),
-                    ) {
-                        add(state, rows.start + offset);
+                    for offset in BitIndexIterator::new(mask.validity(), start, rows.len()) {
+                        let row = rows.start + offset;
+                        add(state, row, a[row], b[row]);
                     }
                 }
             }
@@ -126,16 +157,16 @@ impl<'a> Rows<'a> {
     pub(crate) fn reduce<S>(
         &self,
         states: &mut [S],
-        add: impl FnMut(&mut S, usize),
-        mut add_run: impl FnMut(&mut S, Range<usize>),
+        mut add: impl FnMut(&mut S, usize),
+        add_run: impl FnMut(&mut S, Range<usize>),
     ) {
-        match (self.groups, self.mask) {
-            (Groups::Runs(runs), None) => {
-                runs.iter()
-                    .for_each(|run| add_run(&mut states[run.group as usize], run.rows.clone()));
-            }
-            _ => self.for_each(states, add),
-        }
+        self.reduce_columns(
+            states,
+            (NO_COLUMN, NO_COLUMN),
+            #[inline(always)]
+            move |state, row, (), ()| add(state, row),
+            add_run,
+        );
     }
 
     /// As [`reduce`](Self::reduce), and `add` also gets the row's values of two columns.
@@ -143,18 +174,15 @@ impl<'a> Rows<'a> {
     pub(crate) fn reduce_columns<S, A: Copy, B: Copy>(
         &self,
         states: &mut [S],
-        (a, b): (&[A], &[B]),
-        mut add: impl FnMut(&mut S, usize, A, B),
-        add_run: impl FnMut(&mut S, Range<usize>),
+        columns: (&[A], &[B]),
+        add: impl FnMut(&mut S, usize, A, B),
+        mut add_run: impl FnMut(&mut S, Range<usize>),
     ) {
         match (self.groups, self.mask) {
-            (Groups::Each(groups), None) => scatter(states, groups, (a, b), add),
-            _ => self.reduce(
-                states,
-                #[inline(always)]
-                |state, row| add(state, row, a[row], b[row]),
-                add_run,
-            ),
+            (Groups::Runs(runs), None) => {
+                runs.iter().for_each(|run| add_run(&mut states[run.group as usize], run.rows.clone()));
+            }
+            _ => self.visit(states, columns, add),
         }
     }
 }
@@ -162,19 +190,34 @@ impl<'a> Rows<'a> {
 /// Stands for a column that is not needed.
 pub(super) const NO_COLUMN: &[()] = &[(); usize::MAX];
 
-/// The loop of interleaved keys. In a function of its own it stays in registers, and with four rows
-/// a round and no bounds checks on the columns it makes bars a sixth faster.
+/// In a function of its own, the loop stays in registers.
 #[inline(never)]
-fn scatter<S, A: Copy, B: Copy>(
+fn scatter_apart<S, A: Copy, B: Copy>(
+    states: &mut [S],
+    groups: &[u32],
+    a: &[A],
+    b: &[B],
+    ahead: Ahead,
+    add: impl FnMut(&mut S, usize, A, B),
+) {
+    scatter(states, groups, (a, b), ahead, add);
+}
+
+/// The loop of interleaved keys. Four rows a round and no bounds checks on the columns make bars a
+/// sixth faster.
+#[inline(always)]
+pub(super) fn scatter<S, A: Copy, B: Copy>(
     states: &mut [S],
     groups: &[u32],
     (a, b): (&[A], &[B]),
+    ahead: Ahead,
     mut add: impl FnMut(&mut S, usize, A, B),
 ) {
     let (chunks, rest) = groups.as_chunks::<4>();
     let columns =
         a.as_chunks::<4>().0[..chunks.len()].iter().zip(&b.as_chunks::<4>().0[..chunks.len()]);
     for (chunk, (&groups, (a, b))) in chunks.iter().zip(columns).enumerate() {
+        ahead.fetch(4 * chunk);
         for lane in 0..4 {
             add(&mut states[groups[lane] as usize], 4 * chunk + lane, a[lane], b[lane]);
         }

@@ -14,8 +14,8 @@ pub(super) struct Frontier {
     pub(super) groups: Vec<u32>,
     /// Room for the key and row of each group that a block opens.
     opened: Vec<[u32; 2]>,
-    /// In the slice's last long run. Before that, every key may open one.
-    groups_per_1024_rows: usize,
+    /// By about the last four fetches of rows.
+    recently_opened: usize,
 }
 
 impl Frontier {
@@ -26,7 +26,7 @@ impl Frontier {
             first_group: 0,
             groups: Vec::new(),
             opened: Vec::new(),
-            groups_per_1024_rows: 0,
+            recently_opened: 0,
         }
     }
 
@@ -35,7 +35,7 @@ impl Frontier {
     pub(super) fn reaches(&mut self, from: i64, labels: &Labels) -> bool {
         if from > self.from {
             (self.from, self.first_group) = (from, labels.len() as u32);
-            self.groups_per_1024_rows = self.groups.len();
+            
         }
         from == self.from
     }
@@ -57,14 +57,13 @@ impl Frontier {
             ids[rows.clone()].chunks_mut(fetch::ROWS).zip(rows.clone().step_by(fetch::ROWS))
         {
             fetcher.fetch(row..row + ids.len());
+            let before = count;
             // If many rows open a group, a branch on that is often mispredicted.
-            count = match self.groups_per_1024_rows > 64 {
+            count = match self.recently_opened > 32 {
                 true => self.open::<false>(ids, row as u32, next, count),
                 false => self.open::<true>(ids, row as u32, next, count),
             };
-        }
-        if rows.len() >= 1024 {
-            self.groups_per_1024_rows = count / (rows.len() / 1024);
+            self.recently_opened = self.recently_opened - self.recently_opened / 4 + count - before;
         }
         let opened = &self.opened;
         labels.keys.extend(opened[..count].iter().map(|[key, _]| key));
@@ -84,17 +83,33 @@ impl Frontier {
     ) -> usize {
         let (groups, opened, first) =
             (&mut self.groups[..], &mut self.opened[..], self.first_group);
-        for (id, row) in ids.iter_mut().zip(first_row..) {
+        let mut assign = |id: &mut u32, row| {
             let group = &mut groups[*id as usize];
             // One comparison rules out both older groups and NO_GROUP.
             let is_new = group.wrapping_add(1) <= first;
             if is_new || !BRANCHES {
+                if BRANCHES {
+                    rarely();
+                }
                 opened[count] = [*id, row];
                 *group = select_unpredictable(is_new, next + count as u32, *group);
                 count += usize::from(is_new);
             }
             *id = *group;
+        };
+        match <&mut [u32; fetch::ROWS]>::try_from(&mut *ids) {
+            Ok(all) => {
+                for (eight, row) in all.as_chunks_mut::<8>().0.iter_mut().zip((first_row..).step_by(8)) {
+                    for lane in 0..8 {
+                        assign(&mut eight[lane], row + lane as u32);
+                    }
+                }
+            }
+            Err(_) => ids.iter_mut().zip(first_row..).for_each(|(id, row)| assign(id, row)),
         }
         count
     }
 }
+
+#[cold]
+fn rarely() {}

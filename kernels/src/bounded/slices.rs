@@ -112,7 +112,7 @@ impl SliceGroups {
         if self.is_restless(block) || self.comes_by_key(block, ids) {
             return self.assign_by_key(block, ids, labels);
         }
-        let (mut any_outside, fetcher) = (false, Fetcher::new(block));
+        let (mut any_outside, fetcher) = (false, Fetcher::new(block, 1));
         self.for_each_run(block, |this, slice, rows| {
             any_outside |= !slice.covered;
             this.assign_slice(slice, ids, rows, labels, &fetcher);

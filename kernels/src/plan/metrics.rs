@@ -35,7 +35,7 @@ pub(crate) struct Output {
 
 pub(crate) struct Metrics {
     pub(crate) tasks: Vec<Task>,
-    /// The order in which tasks take a block. Columns come from memory faster side by side.
+    /// The order in which tasks take runs of rows. Columns come from memory faster side by side.
     pub(crate) widest_first: Vec<usize>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) tails: Vec<Duration>,

@@ -57,7 +57,7 @@ impl Turn<'_> {
     /// Judges a block's rows in order.
     pub(super) fn push(&mut self, block: Block) -> Result<()> {
         let (times, positions, fetcher) =
-            (block.times.clone(), block.positions.clone(), Fetcher::new(&block));
+            (block.times.clone(), block.positions.clone(), Fetcher::new(&block, 2));
         self.emitter.settle(self.table, false)?;
         self.table.intern(&block.keys, block.len(), &mut self.emitter.ids)?;
         if self.notes_all_keys {
