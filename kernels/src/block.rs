@@ -8,7 +8,7 @@ use arrow_select::filter::FilterBuilder;
 use fearless_simd::Level;
 
 use crate::Result;
-
+use crate::fetch::{self, Ahead};
 use crate::plan::Layers;
 use crate::position::{Position, Positions};
 use crate::tuning::vectorised;
@@ -24,21 +24,48 @@ pub(crate) struct Extent {
 
 impl Extent {
     pub(crate) fn of(values: &[i64], level: Level) -> Self {
-        vectorised!(level, Self::measure(values))
+        Self::beside(values, Ahead::NOTHING, level)
+    }
+
+    /// Fetches another column meanwhile. Two come from memory in little more time than one.
+    fn beside(values: &[i64], other: Ahead, level: Level) -> Self {
+        vectorised!(level, Self::measure(values, other))
     }
 
     #[inline(always)]
-    fn measure(values: &[i64]) -> Self {
+    fn measure(values: &[i64], other: Ahead) -> Self {
+        const LANES: usize = 16;
         let Some((&first, rest)) = values.split_first() else {
             return Self { least: i64::MAX, greatest: i64::MIN, ascending: true };
         };
-        let (mut least, mut greatest, mut descents) = (first, first, 0_u64);
-        for (&before, &value) in values.iter().zip(rest) {
-            least = least.min(value);
-            greatest = greatest.max(value);
-            descents += u64::from(value < before);
+        let (mut least, mut greatest, mut descents) =
+            ([first; LANES], [first; LANES], [0_i64; LANES]);
+        let mut take = |lane: usize, before: i64, value: i64| {
+            least[lane] = least[lane].min(value);
+            greatest[lane] = greatest[lane].max(value);
+            descents[lane] |= -i64::from(value < before);
+        };
+        let (chunks, last) = rest.as_chunks::<LANES>();
+        for (chunk, (before, values)) in
+            values.as_chunks::<LANES>().0.iter().zip(chunks).enumerate()
+        {
+            other.fetch(chunk * LANES);
+            fetch::hint(values.as_ptr().wrapping_add(256));
+            fetch::hint(values.as_ptr().wrapping_add(264));
+            for lane in 0..LANES {
+                take(lane, before[lane], values[lane]);
+            }
         }
-        Self { least, greatest, ascending: descents == 0 }
+        let (mut least, mut greatest, mut descents) = (
+            least.into_iter().fold(first, i64::min),
+            greatest.into_iter().fold(first, i64::max),
+            descents != [0; LANES],
+        );
+        for (&before, &value) in values[chunks.len() * LANES..].iter().zip(last) {
+            (least, greatest, descents) =
+                (least.min(value), greatest.max(value), descents | (value < before));
+        }
+        Self { least, greatest, ascending: !descents }
     }
 }
 
@@ -144,12 +171,13 @@ fn block(
     };
     let position = if plan.uses_order { position } else { Position::From(0) };
     let positions = Positions::new(position, batch.num_rows(), rows.clone(), level)?;
+    let keys: Vec<_> = plan.input.keys.iter().map(column).collect();
+    let first_key = keys.first().and_then(|key| Ahead::of(key)).unwrap_or(Ahead::NOTHING);
     let mut block = Block {
-        extent: Extent::of(&times, level),
+        extent: Extent::beside(&times, first_key, level),
         times,
         positions,
-
-        keys: plan.input.keys.iter().map(column).collect(),
+        keys,
         values: plan
             .input
             .values

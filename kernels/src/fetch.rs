@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, downcast_primitive_array};
 use smallvec::SmallVec;
 
@@ -30,6 +31,7 @@ impl Ahead {
 
     /// `None` unless the values have a fixed width.
     pub(crate) fn of(array: &dyn Array) -> Option<Self> {
+        let array = array.as_any_dictionary_opt().map_or(array, |encoded| encoded.keys());
         let width = array.data_type().primitive_width()?;
         downcast_primitive_array! {
             array => Some(Self { values: array.values().inner().as_ptr(), width }),

@@ -114,7 +114,8 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
         match (rows.arrival.follows, rows.groups, rows.mask) {
             (true, Groups::Each(groups), None) if LATEST => {
                 if let Some(last_rows) = rows.last_rows(groups) {
-                    return last_rows.for_each(|(group, row)| states[group] = offered.row(row, times[row]));
+                    return last_rows
+                        .for_each(|(group, row)| states[group] = offered.row(row, times[row]));
                 }
                 let replace = |held: &mut Row<V>, row, time, ()| *held = offered.row(row, time);
                 rows.reduce_columns(states, (times, NO_COLUMN), replace, offer_run);

@@ -133,13 +133,12 @@ impl<W: Word, E: Extremes<W>> Aggregate for ExtremeWords<W, E> {
         let words = W::column(&self.codec, &rows.args[0], rows.level)?;
         let columns = (&words[..], NO_COLUMN);
         match (rows.groups, rows.mask) {
-            (Groups::Each(groups), None) => vectorised!(rows.level, scatter(states, groups, columns, rows.ahead, add)),
-            _ => rows.reduce_columns(
-                states,
-                columns,
-                add,
-                |state, run| *state = vectorised!(rows.level, with_run(*state, &words[run])),
-            ),
+            (Groups::Each(groups), None) => {
+                vectorised!(rows.level, scatter(states, groups, columns, rows.ahead, add))
+            }
+            _ => rows.reduce_columns(states, columns, add, |state, run| {
+                *state = vectorised!(rows.level, with_run(*state, &words[run]))
+            }),
         }
         Ok(())
     }

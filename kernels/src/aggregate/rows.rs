@@ -94,7 +94,8 @@ impl<'a> Rows<'a> {
             (least, greatest)
         }
         let (least, greatest) = vectorised!(self.level, span(groups));
-        let count = greatest.checked_sub(least).filter(|&span| (span as usize) < groups.len() / 4)? + 1;
+        let count =
+            greatest.checked_sub(least).filter(|&span| (span as usize) < groups.len() / 4)? + 1;
         let mut ends = vec![0_u32; count as usize];
         for (eight, row) in groups.as_chunks::<8>().0.iter().zip((1..).step_by(8)) {
             for lane in 0..8 {
@@ -180,7 +181,8 @@ impl<'a> Rows<'a> {
     ) {
         match (self.groups, self.mask) {
             (Groups::Runs(runs), None) => {
-                runs.iter().for_each(|run| add_run(&mut states[run.group as usize], run.rows.clone()));
+                runs.iter()
+                    .for_each(|run| add_run(&mut states[run.group as usize], run.rows.clone()));
             }
             _ => self.visit(states, columns, add),
         }

@@ -35,7 +35,6 @@ impl Frontier {
     pub(super) fn reaches(&mut self, from: i64, labels: &Labels) -> bool {
         if from > self.from {
             (self.from, self.first_group) = (from, labels.len() as u32);
-            
         }
         from == self.from
     }
@@ -99,7 +98,9 @@ impl Frontier {
         };
         match <&mut [u32; fetch::ROWS]>::try_from(&mut *ids) {
             Ok(all) => {
-                for (eight, row) in all.as_chunks_mut::<8>().0.iter_mut().zip((first_row..).step_by(8)) {
+                for (eight, row) in
+                    all.as_chunks_mut::<8>().0.iter_mut().zip((first_row..).step_by(8))
+                {
                     for lane in 0..8 {
                         assign(&mut eight[lane], row + lane as u32);
                     }
