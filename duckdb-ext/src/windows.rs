@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-
 use transom::{Aggregator, Error, Position, Result};
 
 use crate::bridge::{ColumnType, Memory};

@@ -1,12 +1,11 @@
 //! The states of all a plan's aggregates, by group. A group is some rows of one key and slice.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-
-use smallvec::SmallVec;
 
 use crate::aggregate::{Accumulator, Arrival, Cold, Groups, Growth, Rows, Run};
 use crate::block::Block;
@@ -124,8 +123,8 @@ impl States {
             // Values are numbered in the order of the tasks that first read them.
             unread = task.source.args.iter().fold(unread, |unread, arg| unread.max(arg + 1));
             let ahead = block.values.get(unread).and_then(|next| Ahead::of(next));
-            let args = columns(block, task.source.args.iter());
-            let order_by = columns(block, task.source.order_by.iter().map(|(place, _)| place));
+            let args = columns(block, task.source.args.iter().copied());
+            let order_by = columns(block, task.source.order_by.iter().map(|&(place, _)| place));
             let counted = counted_rows(task, block, &args);
             let mask = NullBuffer::union(counted.as_ref(), inside.as_ref());
             let rows = Rows {
@@ -167,10 +166,13 @@ impl States {
     }
 }
 
-fn columns<'a>(block: &Block, places: impl Iterator<Item = &'a usize>) -> SmallVec<[ArrayRef; 2]> {
-    let mut columns = SmallVec::new();
-    places.for_each(|&place| columns.push(block.values[place].clone()));
-    columns
+/// Borrowed where they are neighbours, since counting references shows in the time of small blocks.
+fn columns(block: &Block, places: impl Iterator<Item = usize> + Clone) -> Cow<'_, [ArrayRef]> {
+    let (first, count) = (places.clone().next().unwrap_or(0), places.clone().count());
+    match places.clone().eq(first..first + count) {
+        true => Cow::Borrowed(&block.values[first..first + count]),
+        false => places.map(|place| block.values[place].clone()).collect(),
+    }
 }
 
 /// The rows that pass a task's filter and have its arguments, unless all do.

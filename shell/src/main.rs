@@ -14,11 +14,10 @@ use datafusion::error::Result;
 use datafusion_cli::object_storage::is_stdin_location;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
+use signals::Signals;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use transom_shell::{STACK_BYTES, Session, Settings, parse_size, run_prompt, run_script};
-
-use signals::Signals;
 
 /// The exit code that Rust gives a panic.
 const PANICKED: i32 = 101;

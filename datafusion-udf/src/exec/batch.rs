@@ -1,7 +1,6 @@
 //! Bounded input: one aggregator for each partition, merged once, then read by all partitions.
 
 use std::collections::HashSet;
-
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use datafusion::arrow::array::RecordBatch;

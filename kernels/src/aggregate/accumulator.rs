@@ -11,7 +11,6 @@ use arrow_schema::DataType;
 
 use super::{Aggregate, Arrival, Cold, Rows};
 use crate::error::invalid;
-
 use crate::{Result, fetch, stored};
 
 /// One group of one part of the input.

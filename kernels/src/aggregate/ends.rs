@@ -96,7 +96,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
         rows: &Rows<'_>,
         states: &mut [Row<V>],
         values: &V::Column,
-        place: impl Fn(usize) -> u64,
+        place: impl Fn(usize) -> u64 + Copy,
     ) {
         let (offered, times) = (&Offered::<V, _> { values, place }, rows.times);
         if let (false, Groups::Each(groups), None) = (LATEST, rows.groups, rows.mask) {
@@ -113,12 +113,19 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
         };
         match (rows.arrival.follows, rows.groups, rows.mask) {
             (true, Groups::Each(groups), None) if LATEST => {
-                if let Some(last_rows) = rows.last_rows(groups) {
-                    return last_rows
-                        .for_each(|(group, row)| states[group] = offered.row(row, times[row]));
+                match (rows.last_rows(groups), V::as_slice(values)) {
+                    (Some(last_rows), _) => last_rows
+                        .for_each(|(group, row)| states[group] = offered.row(row, times[row])),
+                    (None, Some(values)) => {
+                        let replace = move |held: &mut Row<V>, row, time, value| {
+                            *held = Row { time, place: place(row), value }
+                        };
+                        rows.reduce_columns(states, (times, values), replace, offer_run);
+                    }
+                    (None, None) => {
+                        rows.reduce_columns(states, (times, NO_COLUMN), offer, offer_run)
+                    }
                 }
-                let replace = |held: &mut Row<V>, row, time, ()| *held = offered.row(row, time);
-                rows.reduce_columns(states, (times, NO_COLUMN), replace, offer_run);
             }
             (true, Groups::Each(_), None) => {}
             (_, Groups::Each(groups), None) if rows.arrival.shuffled_among.is_some() => {
@@ -160,7 +167,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> Aggregate
                     place(start.wrapping_add(row as i64), true)
                 })
             }
-            (positions, nulls) => Self::take(rows, states, &values, |row| {
+            (positions, ref nulls) => Self::take(rows, states, &values, move |row| {
                 place(positions.at(row), nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)))
             }),
         }

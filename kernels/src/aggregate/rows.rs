@@ -122,7 +122,7 @@ impl<'a> Rows<'a> {
 
     /// As [`for_each`](Self::for_each), and `add` also gets the row's values of two columns.
     #[inline(always)]
-    fn visit<S, A: Copy, B: Copy>(
+    fn visit<S, A: Copy, B: Clone>(
         &self,
         states: &mut [S],
         (a, b): (&[A], &[B]),
@@ -132,20 +132,20 @@ impl<'a> Rows<'a> {
             (Groups::Each(groups), None) => scatter_apart(states, groups, a, b, self.ahead, add),
             (Groups::Each(groups), Some(mask)) => {
                 for row in mask.valid_indices() {
-                    add(&mut states[groups[row] as usize], row, a[row], b[row]);
+                    add(&mut states[groups[row] as usize], row, a[row], b[row].clone());
                 }
             }
             (Groups::Runs(runs), mask) => {
                 for Run { rows, group } in runs {
                     let state = &mut states[*group as usize];
                     let Some(mask) = mask else {
-                        rows.clone().for_each(|row| add(state, row, a[row], b[row]));
+                        rows.clone().for_each(|row| add(state, row, a[row], b[row].clone()));
                         continue;
                     };
                     let start = mask.offset() + rows.start;
                     for offset in BitIndexIterator::new(mask.validity(), start, rows.len()) {
                         let row = rows.start + offset;
-                        add(state, row, a[row], b[row]);
+                        add(state, row, a[row], b[row].clone());
                     }
                 }
             }
@@ -172,7 +172,7 @@ impl<'a> Rows<'a> {
 
     /// As [`reduce`](Self::reduce), and `add` also gets the row's values of two columns.
     #[inline(always)]
-    pub(crate) fn reduce_columns<S, A: Copy, B: Copy>(
+    pub(crate) fn reduce_columns<S, A: Copy, B: Clone>(
         &self,
         states: &mut [S],
         columns: (&[A], &[B]),
@@ -194,7 +194,7 @@ pub(super) const NO_COLUMN: &[()] = &[(); usize::MAX];
 
 /// In a function of its own, the loop stays in registers.
 #[inline(never)]
-fn scatter_apart<S, A: Copy, B: Copy>(
+fn scatter_apart<S, A: Copy, B: Clone>(
     states: &mut [S],
     groups: &[u32],
     a: &[A],
@@ -208,7 +208,7 @@ fn scatter_apart<S, A: Copy, B: Copy>(
 /// The loop of interleaved keys. Four rows a round and no bounds checks on the columns make bars a
 /// sixth faster.
 #[inline(always)]
-pub(super) fn scatter<S, A: Copy, B: Copy>(
+pub(super) fn scatter<S, A: Copy, B: Clone>(
     states: &mut [S],
     groups: &[u32],
     (a, b): (&[A], &[B]),
@@ -221,10 +221,10 @@ pub(super) fn scatter<S, A: Copy, B: Copy>(
     for (chunk, (&groups, (a, b))) in chunks.iter().zip(columns).enumerate() {
         ahead.fetch(4 * chunk);
         for lane in 0..4 {
-            add(&mut states[groups[lane] as usize], 4 * chunk + lane, a[lane], b[lane]);
+            add(&mut states[groups[lane] as usize], 4 * chunk + lane, a[lane], b[lane].clone());
         }
     }
     for (row, &group) in (4 * chunks.len()..).zip(rest) {
-        add(&mut states[group as usize], row, a[row], b[row]);
+        add(&mut states[group as usize], row, a[row], b[row].clone());
     }
 }

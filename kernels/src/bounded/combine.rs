@@ -14,7 +14,6 @@ use crate::grid::{Grid, SliceCache};
 use crate::keys::Keys;
 use crate::output::refuse_gap;
 use crate::plan::Layers;
-
 use crate::{Plan, Result, limits};
 
 pub(super) struct Combined {

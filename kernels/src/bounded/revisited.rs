@@ -5,7 +5,6 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::segment::Labels;
-
 use crate::block::Block;
 use crate::fetch;
 use crate::states::NO_GROUP;

@@ -10,7 +10,6 @@ use fearless_simd::Level;
 use super::bytes::ByteIds;
 use super::tiny::TinyIds;
 use super::words::{DirectIds, UNKNOWN, WordIds};
-
 use crate::value::{Bytes, Codec, Domain, Value, plain, validity};
 use crate::{Result, stored};
 
@@ -49,6 +48,18 @@ fn each_valid<T: Copy>(
         None => ids.iter_mut().zip(values).for_each(|(to, &value)| *to = id(value)),
         Some(nulls) => nulls.valid_indices().for_each(|row| ids[row] = id(values[row])),
     }
+}
+
+/// Eight rows a round take half the time of one.
+#[inline(never)]
+fn look_up<K: ArrowNativeType>(by_code: &[u32], codes: &[K], ids: &mut [u32]) {
+    let ((codes, last_codes), (ids, last_ids)) = (codes.as_chunks::<8>(), ids.as_chunks_mut::<8>());
+    for (ids, codes) in ids.iter_mut().zip(codes) {
+        for lane in 0..8 {
+            ids[lane] = by_code[codes[lane].as_usize()];
+        }
+    }
+    each_valid(last_codes, None, last_ids, |code| by_code[code.as_usize()]);
 }
 
 impl ColumnIds {
@@ -145,10 +156,13 @@ impl ColumnIds {
             }
             let nulls = self.mark_nulls(array.keys().nulls().cloned(), ids);
             let (codes, by_code) = (array.keys().values(), &known.ids[..]);
-            match known.is_identity {
-                true => each_valid(codes, nulls.as_ref(), ids, |code| code.as_usize() as u32),
-                false => {
-                    each_valid(codes, nulls.as_ref(), ids, move |code| by_code[code.as_usize()])
+            match (known.is_identity, nulls) {
+                (true, nulls) => {
+                    each_valid(codes, nulls.as_ref(), ids, |code| code.as_usize() as u32)
+                }
+                (false, None) => look_up(by_code, codes, ids),
+                (false, nulls) => {
+                    each_valid(codes, nulls.as_ref(), ids, |code| by_code[code.as_usize()])
                 }
             }
         }

@@ -11,9 +11,7 @@
 use hashbrown::HashMap;
 
 use super::key::Pane;
-
 use crate::aggregate::Cell;
-
 use crate::output::Panes;
 use crate::plan::Layers;
 use crate::states::{NO_GROUP, States};

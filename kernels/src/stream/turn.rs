@@ -217,15 +217,15 @@ impl Turn<'_> {
     /// Takes a key out of the table, up to date with its clock.
     #[inline]
     pub(super) fn check_out(&mut self, id: u32) -> Result<Box<Key>> {
-        let mut key = self.take_key(id);
-        self.catch_up(id, &mut key)?;
-        Ok(key)
+        let key = self.table.take(id);
+        self.caught_up(id, key)
     }
 
     #[inline]
-    fn take_key(&mut self, id: u32) -> Box<Key> {
-        let key = self.table.take(id);
-        self.with_latest(id, key)
+    fn caught_up(&mut self, id: u32, key: Box<Key>) -> Result<Box<Key>> {
+        let mut key = self.with_latest(id, key);
+        self.catch_up(id, &mut key)?;
+        Ok(key)
     }
 
     #[inline]
@@ -292,8 +292,7 @@ impl Turn<'_> {
         {
             if self.table.keys[id as usize].is_some() && !self.postpone_session(id, shared) {
                 let key = self.table.take_without_cohorts(id);
-                let mut key = self.with_latest(id, key);
-                self.catch_up(id, &mut key)?;
+                let key = self.caught_up(id, key)?;
                 self.check_in(id, key)?;
             }
         }
@@ -345,7 +344,8 @@ impl Turn<'_> {
     /// Lists the windows with rows that have not been emitted. The turn must then be rolled back.
     pub(super) fn list_open_windows(&mut self) -> Result<()> {
         for id in self.table.live_ids() {
-            let mut key = self.take_key(id);
+            let key = self.table.take(id);
+            let mut key = self.with_latest(id, key);
             self.emit_rest(id, &mut key, Firing::Early)?;
         }
         Ok(())

@@ -94,6 +94,10 @@ pub(crate) trait Value:
     /// The values of `array`, which has the codec's type.
     fn column(codec: &Codec, array: &ArrayRef, level: Level) -> Result<Self::Column>;
     fn at(column: &Self::Column, row: usize) -> Self::Ref<'_>;
+    /// The column, if it is the values themselves. A loop over that is the faster.
+    fn as_slice(_column: &Self::Column) -> Option<&[Self]> {
+        None
+    }
     fn borrow(&self) -> Self::Ref<'_>;
     fn own(value: Self::Ref<'_>) -> Self;
     fn compare(value: Self::Ref<'_>, other: &Self) -> Ordering;

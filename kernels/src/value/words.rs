@@ -74,6 +74,10 @@ macro_rules! held_by_copy {
             column[row]
         }
         #[inline(always)]
+        fn as_slice(column: &Self::Column) -> Option<&[$word]> {
+            Some(column)
+        }
+        #[inline(always)]
         fn borrow(&self) -> $word {
             *self
         }

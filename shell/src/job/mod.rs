@@ -15,23 +15,22 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use checkpoint::SourceState;
 use datafusion::common::{ResolvedTableReference, TableReference, exec_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use futures::FutureExt;
-use parking_lot::Mutex;
-use tokio::runtime::Handle;
-use tokio::sync::{Notify, oneshot, watch};
-
-use checkpoint::SourceState;
 pub(crate) use link::Link;
 pub(crate) use monitor::Figures;
 use monitor::Monitor;
+use parking_lot::Mutex;
 use plan::JobPlan;
 pub(crate) use registry::Jobs;
 use runner::Runner;
 pub(crate) use settings::Settings;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, oneshot, watch};
 
 pub(crate) struct Job {
     /// `None` for an INSERT that its caller waits for.
