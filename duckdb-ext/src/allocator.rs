@@ -147,3 +147,52 @@ unsafe impl GlobalAlloc for WithLargeBlocks {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each block holds one byte throughout, so that a block that is lent twice shows.
+    #[test]
+    fn blocks_keep_their_bytes_and_few_are_kept_once_freed() {
+        let (allocator, mut random) =
+            (WithLargeBlocks(Mutex::new(Spares::NONE)), fastrand::Rng::with_seed(1));
+        let layout = |size| Layout::from_size_align(size, 16).unwrap();
+        let mut blocks: Vec<(*mut u8, usize, u8)> = Vec::new();
+        for turn in 0..600 {
+            let size = (LARGE_BYTES / 2 + random.usize(..LARGE_BYTES / 4)) << random.u32(..7);
+            // SAFETY: each block is used within its size, and freed once with its layout.
+            unsafe {
+                let holds = |block, size, byte| {
+                    let bytes = std::slice::from_raw_parts(block, size);
+                    bytes.iter().step_by(1021).chain(bytes.last()).all(|&found: &u8| found == byte)
+                };
+                let block = match (blocks.len() > 8, random.bool()) {
+                    (false, true) => allocator.alloc(layout(size)),
+                    (false, false) => {
+                        let block = allocator.alloc_zeroed(layout(size));
+                        assert!(holds(block, size, 0));
+                        block
+                    }
+                    (true, frees) => {
+                        let (block, old, byte) = blocks.swap_remove(random.usize(..blocks.len()));
+                        assert!(holds(block, old, byte));
+                        if frees {
+                            allocator.dealloc(block, layout(old));
+                            continue;
+                        }
+                        let block = allocator.realloc(block, layout(old), size);
+                        assert!(holds(block, old.min(size), byte));
+                        block
+                    }
+                };
+                block.write_bytes(turn as u8 | 1, size);
+                blocks.push((block, size, turn as u8 | 1));
+            }
+            let spares = lock(&allocator.0);
+            let kept: usize = spares.blocks[..spares.count].iter().map(|block| block.1).sum();
+            assert!(kept == spares.bytes && kept <= SPARE_BYTES);
+        }
+        assert!(lock(&allocator.0).bytes > SPARE_BYTES / 2);
+    }
+}

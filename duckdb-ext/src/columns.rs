@@ -1,6 +1,7 @@
 //! Checks the columns that a call names, so that a wrong name gets the same message in every host.
 //! Names inside expressions are left to DuckDB's binder.
 
+use arrow_schema::DataType;
 use transom::sql::{Call, Input, quote_name, quote_text};
 use transom::{Error, Result};
 
@@ -11,7 +12,7 @@ use crate::ffi::{Arguments, Context, Extension, Value};
 const HIDDEN: [&str; 4] = ["rowid", "filename", "file_index", "file_row_number"];
 
 pub fn register(extension: &Extension) -> Result<()> {
-    extension.add_scalar("transom_has_columns", Constant(has_columns))
+    extension.add_scalar("transom_has_columns", Constant(DataType::Boolean, has_columns))
 }
 
 /// A condition over the input that is true, or fails to bind. DuckDB binds `WHERE` first.

@@ -37,14 +37,21 @@ pub fn register(extension: &Extension) -> Result<()> {
 /// Windows whose input has ended.
 pub struct Finished {
     kernel: Arc<Kernel>,
+    /// A list of the kernel's output.
+    list: Arc<ColumnType>,
     /// The work that is left, and the memory of that or of the windows.
     rest: Mutex<(Option<Combining>, Reservation)>,
     windows: OnceLock<Windows>,
 }
 
 impl Finished {
-    pub fn new(kernel: Arc<Kernel>, rest: Combining, reservation: Reservation) -> Self {
-        Self { kernel, rest: Mutex::new((Some(rest), reservation)), windows: OnceLock::new() }
+    pub fn new(
+        kernel: Arc<Kernel>,
+        list: Arc<ColumnType>,
+        rest: Combining,
+        reservation: Reservation,
+    ) -> Self {
+        Self { kernel, list, rest: Mutex::new((Some(rest), reservation)), windows: OnceLock::new() }
     }
 
     /// Does a step of the work, and returns whether any is left. DuckDB notices an interrupt only
@@ -70,9 +77,12 @@ impl Finished {
 ///
 /// Its second field is always NULL. It tells the binder the columns, and being a list it keeps
 /// DuckDB's join from gathering the lanes' one-row chunks into larger ones.
-pub fn reference_type(kernel: &Kernel, context: Context) -> Result<LogicalType> {
-    let (id, windows) = (ColumnType::integer(context)?, kernel.output.logical().list(context)?);
-    LogicalType::structure(context, &[("id", id.logical()), ("windows", &windows)])
+pub fn reference_type(
+    list: &ColumnType,
+    integer: &ColumnType,
+    context: Context,
+) -> Result<LogicalType> {
+    LogicalType::structure(context, &[("id", integer.logical()), ("windows", list.logical())])
 }
 
 /// One reading of some windows.
@@ -164,18 +174,18 @@ impl Lane {
 struct Read;
 
 impl ScalarFunction for Read {
-    type Bound = ColumnType;
+    type Bound = ();
 
     fn return_type(&self, arguments: Arguments, _: Context) -> Result<LogicalType> {
         arguments.expect(2)?;
         arguments.logical_type(0)?.child(1)
     }
 
-    fn bind(&self, arguments: Arguments, context: Context) -> Result<ColumnType> {
-        ColumnType::new(self.return_type(arguments, context)?)
+    fn bind(&self, _: Arguments, _: Context) -> Result<()> {
+        Ok(())
     }
 
-    fn run(&self, list: &ColumnType, arguments: &[Vector], result: Vector) -> Result<()> {
+    fn run(&self, (): &(), arguments: &[Vector], result: Vector) -> Result<()> {
         let finished =
             find::<Finished>(arguments[0].field(0)?.integer()?).ok_or_else(unreadable)?;
         let lane = find::<Mutex<Lane>>(arguments[1].integer()?).ok_or_else(unreadable)?;
@@ -184,7 +194,7 @@ impl ScalarFunction for Read {
         }
         let batch = lock(&lane).next(&finished)?;
         let windows = batch.map(|batch| finished.kernel.present(&batch)).transpose()?;
-        list.write(&one_list(windows.as_slice())?, result)
+        finished.list.write(&one_list(windows.as_slice())?, result)
     }
 }
 

@@ -145,10 +145,11 @@ impl Kernel {
         let indices = |names: &[String]| names.iter().map(|name| produced.index_of(name)).collect();
         let sources =
             fields.iter().map(|(_, names)| indices(names)).collect::<Result<Vec<Vec<_>>, _>>()?;
-        let logical = sources.iter().map(|sources| types.of_output(produced.field(sources[0])));
-        let logical = logical.collect::<Result<Vec<_>>>()?;
-        let named: Vec<_> = fields.iter().map(|(name, _)| name).zip(&logical).collect();
-        let output = ColumnType::new(LogicalType::structure(context, &named)?)?;
+        let of =
+            |sources: &Vec<usize>| ColumnType::new(types.of_output(produced.field(sources[0]))?);
+        let columns = sources.iter().map(of).collect::<Result<Vec<_>>>()?;
+        let named: Vec<_> = fields.iter().map(|(name, _)| name).zip(&columns).collect();
+        let output = ColumnType::structure(context, &named)?;
         Ok(Self { query, plan, output, inputs, schema, sources })
     }
 

@@ -8,6 +8,7 @@
 
 use std::fmt;
 
+use arrow_schema::DataType;
 use transom::Result;
 use transom::sql::{Call, Input};
 
@@ -21,7 +22,7 @@ pub const COLUMN: &str = "__transom_position";
 const HIDDEN_COLUMNS: [&str; 3] = ["rowid", "file_index", "file_row_number"];
 
 pub fn register(extension: &Extension) -> Result<()> {
-    extension.add_scalar("transom_numbering", Constant(numbering))?;
+    extension.add_scalar("transom_numbering", Constant(DataType::Utf8, numbering))?;
     extension.add_macro(&Macro {
         name: "transom_position",
         parameters: &["id", "file", "line", "whole"],

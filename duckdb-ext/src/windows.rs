@@ -23,6 +23,8 @@ struct Windows(Pool);
 
 struct Bound {
     kernel: Arc<Kernel>,
+    /// A list of the kernel's output.
+    list: Arc<ColumnType>,
     /// The positions' type, unless the call needs none and passes NULL.
     positions: Option<ColumnType>,
     budget: Budget,
@@ -67,10 +69,12 @@ impl AggregateFunction for Windows {
             call::session_zone(context)
         })?;
         let integer = ColumnType::integer(context)?;
-        let returned = drain::reference_type(&kernel, context)?;
+        let list = Arc::new(kernel.output.list(context)?);
+        let returned = drain::reference_type(&list, &integer, context)?;
         let threads = context.setting("threads")?;
         let bound = Bound {
             kernel: Arc::new(kernel),
+            list,
             positions: arguments.logical_type(1)?.equals(integer.logical())?.then_some(integer),
             budget: self.0.budget(context)?,
             shelter: Shelter::default(),
@@ -131,5 +135,5 @@ fn finish(bound: &Bound, parts: Vec<Part>) -> Result<Finished> {
     let rest = Aggregator::start_combining(aggregators, bound.threads)?;
     drop(reservations);
     let reservation = bound.budget.reserve(rest.memory_size())?;
-    Ok(Finished::new(bound.kernel.clone(), rest, reservation))
+    Ok(Finished::new(bound.kernel.clone(), bound.list.clone(), rest, reservation))
 }

@@ -115,11 +115,14 @@ impl Block {
     }
 
     fn filter(&self, keep: BooleanBuffer, level: Level) -> Result<Self> {
-        let times: ScalarBuffer<i64> = keep.set_indices().map(|row| self.times[row]).collect();
-        let positions = Positions::Listed {
-            all: keep.set_indices().map(|row| self.positions.at(row)).collect(),
-            ascend: self.positions.ascend(),
-        };
+        let count = keep.count_set_bits();
+        let (mut times, mut all) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for (start, end) in keep.set_slices() {
+            times.extend_from_slice(&self.times[start..end]);
+            self.positions.append_to(start..end, &mut all);
+        }
+        let times = ScalarBuffer::from(times);
+        let positions = Positions::Listed { all: all.into(), ascend: self.positions.ascend() };
         let filter = FilterBuilder::new(&BooleanArray::new(keep, None)).optimize().build();
         let arrays = |arrays: &[ArrayRef]| {
             arrays.iter().map(|array| filter.filter(array)).collect::<Result<_, _>>()

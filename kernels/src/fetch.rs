@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, downcast_primitive_array};
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use crate::block::Block;
@@ -64,6 +65,34 @@ impl Fetcher {
                 offset += LINE_BYTES;
             }
         }
+    }
+}
+
+/// Fetches the buckets at which look-ups in a hash table start. A wrong guess of where they lie only
+/// costs time.
+pub(crate) struct Buckets<'a, T> {
+    table: &'a HashTable<T>,
+    /// Where the first bucket would be. The others lie before it.
+    first: *const T,
+}
+
+impl<'a, T> Buckets<'a, T> {
+    pub(crate) fn of(table: &'a HashTable<T>) -> Self {
+        let first = table.iter_buckets().next().and_then(|index| {
+            Some(std::ptr::from_ref(table.get_bucket(index)?).wrapping_add(index))
+        });
+        Self { table, first: first.unwrap_or_default() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn fetch(&self, hashes: &[u64]) {
+        let (mask, mut full) = (self.table.num_buckets() - 1, 0);
+        for index in hashes.iter().map(|&hash| hash as usize & mask) {
+            hint(self.first.wrapping_sub(index));
+            // This reads only the bucket's tag.
+            full += usize::from(self.table.get_bucket(index).is_some());
+        }
+        std::hint::black_box(full);
     }
 }
 

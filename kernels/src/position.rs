@@ -97,6 +97,13 @@ impl Positions {
         }
     }
 
+    pub(crate) fn append_to(&self, rows: Range<usize>, out: &mut Vec<i64>) {
+        match self {
+            Self::Consecutive(..) => out.extend(self.at(rows.start)..self.at(rows.end)),
+            Self::Listed { all, .. } => out.extend_from_slice(&all[rows]),
+        }
+    }
+
     pub(crate) fn ascend(&self) -> bool {
         !matches!(self, Self::Listed { ascend: false, .. })
     }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, DictionaryArray, UInt32Array};
 use arrow_buffer::ScalarBuffer;
-use fearless_simd::{Level, dispatch};
 use transom::Result;
 
 use super::layout::Layout;
 use super::long_entries::{self, LongEntries};
-use super::read::{Memory, nulls, values};
+use super::read::{Memory, nulls, span, values};
 use super::strings;
 use crate::ffi::{CHUNK_ROWS, Vector, View};
 
@@ -54,7 +53,7 @@ impl DictionaryCache {
         {
             return Ok(None);
         }
-        let entries = dispatch!(Level::new(), _ => greatest(selection)) as usize + 1;
+        let entries = span(selection).end;
         if entries > MAX_ENTRIES {
             return Ok(None);
         }
@@ -99,15 +98,6 @@ impl Known {
             && self.validity.starts_with(validity)
             && self.validity.is_empty() == validity.is_empty()
     }
-}
-
-#[inline(always)]
-fn greatest(slots: &[u32]) -> u32 {
-    let mut greatest = 0;
-    for &slot in slots {
-        greatest = greatest.max(slot);
-    }
-    greatest
 }
 
 unsafe fn validity<'a>(view: &View<'a>) -> &'a [u64] {

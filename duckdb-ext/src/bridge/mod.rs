@@ -59,6 +59,20 @@ impl ColumnType {
         Self::new(layout::logical_type(context, data_type)?)
     }
 
+    /// A struct of these fields. That is quicker than [`new`](Self::new), because DuckDB serialises
+    /// each part of a type that it hands out.
+    pub fn structure(context: Context, fields: &[(impl AsRef<str>, &Self)]) -> Result<Self> {
+        let types: Vec<_> = fields.iter().map(|(name, of)| (name, &of.logical)).collect();
+        let layout = Layout::Struct(fields.iter().map(|(_, of)| of.layout.clone()).collect());
+        Ok(Self { logical: LogicalType::structure(context, &types)?, layout })
+    }
+
+    /// A list of this type.
+    pub fn list(&self, context: Context) -> Result<Self> {
+        let layout = Layout::List(Box::new(self.layout.clone()));
+        Ok(Self { logical: self.logical.list(context)?, layout })
+    }
+
     /// `VARCHAR`
     pub fn text(context: Context) -> Result<Self> {
         Self::for_arrow(context, &DataType::Utf8)

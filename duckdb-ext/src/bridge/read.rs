@@ -1,5 +1,6 @@
 //! Vectors to arrays: without a copy where the bytes agree, otherwise in one pass.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use arrow_buffer::{
     ArrowNativeType, BooleanBuffer, Buffer, MutableBuffer, NullBuffer, OffsetBuffer, ScalarBuffer,
 };
 use arrow_schema::DataType;
+use fearless_simd::{Level, dispatch};
 use transom::{Error, Result};
 
 use super::layout::{Layout, swap_ordinals};
@@ -129,6 +131,8 @@ pub unsafe fn nulls(view: &View) -> Option<NullBuffer> {
     }
     let word = |index: usize| unsafe { view.validity.add(index).read() };
     let bits = match view.selection {
+        // A dictionary has a NULL at one end, whether or not a row selects it.
+        Some(selection) if are_all_valid(span(selection), view.rows, word) => return None,
         Some(selection) => BooleanBuffer::collect_bool(view.rows, |row| {
             let slot = selection[row] as usize;
             word(slot / 64) >> (slot % 64) & 1 == 1
@@ -136,6 +140,31 @@ pub unsafe fn nulls(view: &View) -> Option<NullBuffer> {
         None => BooleanBuffer::new((0..view.rows.div_ceil(64)).map(word).collect(), 0, view.rows),
     };
     Some(NullBuffer::new(bits)).filter(|nulls| nulls.null_count() > 0)
+}
+
+/// From the least slot that is selected to the greatest.
+pub fn span(selection: &[u32]) -> Range<usize> {
+    #[inline(always)]
+    fn ends(slots: &[u32]) -> (u32, u32) {
+        let (mut least, mut greatest) = (u32::MAX, 0);
+        for &slot in slots {
+            (least, greatest) = (least.min(slot), greatest.max(slot));
+        }
+        (least, greatest)
+    }
+    let (least, greatest) = dispatch!(Level::new(), _ => ends(selection));
+    least as usize..greatest as usize + 1
+}
+
+/// Whether no slot is NULL, if reading `most_words` of their validity tells.
+fn are_all_valid(slots: Range<usize>, most_words: usize, word: impl Fn(usize) -> u64) -> bool {
+    let (first, last) = (slots.start / 64, (slots.end - 1) / 64);
+    let (before, after) =
+        (!(u64::MAX << (slots.start % 64)), u64::MAX << ((slots.end - 1) % 64) << 1);
+    let outside =
+        |index| if index == first { before } else { 0 } | if index == last { after } else { 0 };
+    last.saturating_sub(first) < most_words
+        && (first..=last).all(|index| word(index) | outside(index) == u64::MAX)
 }
 
 /// DuckDB's lists are an offset and a length each, in any order; Arrow's lie back to back.
@@ -157,4 +186,19 @@ fn lists(
     let picked = UInt64Array::from_iter_values(ranges.flatten());
     let elements = arrow_select::take::take(&elements, &picked, None)?;
     Ok(Arc::new(LargeListArray::try_new(element.as_element(), offsets, elements, nulls)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_are_all_valid_unless_they_hold_the_null() {
+        for null in 0..192 {
+            let word = |index| if index == null / 64 { !(1 << (null % 64)) } else { u64::MAX };
+            for slots in (0..192).flat_map(|start| (start + 1..=192).map(move |end| start..end)) {
+                assert_eq!(are_all_valid(slots.clone(), 3, word), !slots.contains(&null));
+            }
+        }
+    }
 }

@@ -44,58 +44,74 @@ impl ScalarFunction for Hash {
 
 /// A word for each value. Those of structs are well mixed.
 fn words(array: &dyn Array) -> Result<Vec<u64>> {
-    let mut words: Vec<u64> = match array.data_type() {
-        DataType::Boolean => array.as_boolean().values().iter().map(u64::from).collect(),
-        DataType::Float32 => floats(array.as_primitive::<Float32Type>().values()),
-        DataType::Float64 => floats(array.as_primitive::<Float64Type>().values()),
-        DataType::Utf8View => strings(array.as_string_view()),
-        DataType::BinaryView => strings(array.as_binary_view()),
-        &DataType::FixedSizeBinary(width) => {
-            array.as_fixed_size_binary().value_data().chunks(width as usize).map(bytes).collect()
-        }
-        DataType::LargeList(_) => {
-            let lists = array.as_list::<i64>();
-            let elements = words(lists.values())?;
-            let list = |bounds: &[i64]| sequence(&elements[bounds[0] as usize..bounds[1] as usize]);
-            lists.offsets().windows(2).map(list).collect()
-        }
-        &DataType::FixedSizeList(_, size) => words(array.as_fixed_size_list().values())?
-            .chunks(size as usize)
-            .map(sequence)
-            .collect(),
-        DataType::Struct(_) => {
-            let mut hashes = vec![SEED; array.len()];
-            for field in array.as_struct().columns() {
-                hashes
-                    .iter_mut()
-                    .zip(words(field)?)
-                    .for_each(|(hash, word)| *hash = mix(*hash, word));
-            }
-            hashes
-        }
-        _ => downcast_primitive_array! {
-            array => array.values().iter().map(|value| bytes(value.to_byte_slice())).collect(),
-            other => return Err(Error::Invalid(format!("cannot hash values of {other}"))),
-        },
-    };
+    let mut words = vec![0; array.len()];
+    fold::<false>(array, &mut words)?;
     if let Some(nulls) = array.nulls() {
         (!nulls.inner()).set_indices().for_each(|row| words[row] = NULL);
     }
     Ok(words)
 }
 
-/// Values that DuckDB takes for equal get one word, since storing or exporting may swap them.
-fn floats<T: Copy + Into<f64>>(values: &[T]) -> Vec<u64> {
-    let word = |value: f64| if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() };
-    values.iter().map(|&value| word(value.into())).collect()
+/// Mixes each row's word into its hash, or else replaces that. Those of NULLs are arbitrary.
+fn fold<const MIXES: bool>(array: &dyn Array, hashes: &mut [u64]) -> Result<()> {
+    let into = Hashes::<MIXES>(hashes);
+    match array.data_type() {
+        DataType::Boolean => into.add(array.as_boolean().values().iter().map(u64::from)),
+        DataType::Float32 => into.add(floats(array.as_primitive::<Float32Type>().values())),
+        DataType::Float64 => into.add(floats(array.as_primitive::<Float64Type>().values())),
+        DataType::Utf8View => into.add(strings(array.as_string_view())),
+        DataType::BinaryView => into.add(strings(array.as_binary_view())),
+        &DataType::FixedSizeBinary(width) => {
+            into.add(array.as_fixed_size_binary().value_data().chunks(width as usize).map(bytes))
+        }
+        DataType::LargeList(_) => {
+            let lists = array.as_list::<i64>();
+            let elements = words(lists.values())?;
+            let list = |bounds: &[i64]| sequence(&elements[bounds[0] as usize..bounds[1] as usize]);
+            into.add(lists.offsets().windows(2).map(list))
+        }
+        &DataType::FixedSizeList(_, size) => into
+            .add(words(array.as_fixed_size_list().values())?.chunks(size as usize).map(sequence)),
+        DataType::Struct(_) => {
+            let mut own = vec![SEED; array.len()];
+            for field in array.as_struct().columns() {
+                match field.null_count() {
+                    0 => fold::<true>(field, &mut own)?,
+                    _ => Hashes::<true>(&mut own).add(words(field)?.into_iter()),
+                }
+            }
+            into.add(own.into_iter())
+        }
+        _ => downcast_primitive_array! {
+            array => into.add(array.values().iter().map(|value| bytes(value.to_byte_slice()))),
+            other => return Err(Error::Invalid(format!("cannot hash values of {other}"))),
+        },
+    }
+    Ok(())
 }
 
-fn strings<T: ByteViewType>(array: &GenericByteViewArray<T>) -> Vec<u64> {
+struct Hashes<'a, const MIXES: bool>(&'a mut [u64]);
+
+impl<const MIXES: bool> Hashes<'_, MIXES> {
+    fn add(self, words: impl Iterator<Item = u64>) {
+        for (hash, word) in self.0.iter_mut().zip(words) {
+            *hash = if MIXES { mix(*hash, word) } else { word };
+        }
+    }
+}
+
+/// Values that DuckDB takes for equal get one word, since storing or exporting may swap them.
+fn floats<T: Copy + Into<f64>>(values: &[T]) -> impl Iterator<Item = u64> {
+    let word = |value: f64| if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() };
+    values.iter().map(move |&value| word(value.into()))
+}
+
+fn strings<T: ByteViewType>(array: &GenericByteViewArray<T>) -> impl Iterator<Item = u64> {
     let word = |(row, &view): (usize, &u128)| match view as u32 {
         ..=12 => bytes(&view.to_le_bytes()),
         length => mix(bytes(array.value(row).as_ref()), length.into()),
     };
-    array.views().iter().enumerate().map(word).collect()
+    array.views().iter().enumerate().map(word)
 }
 
 /// Up to eight bytes are their own word.

@@ -1,5 +1,6 @@
 //! What users call: the pragmas and `streams()`.
 
+use arrow_schema::DataType;
 use transom::sql::{self, quote_text};
 use transom::{Error, Result};
 
@@ -55,7 +56,7 @@ pub fn register(extension: &Extension, cache: &Cache) -> Result<()> {
         on_drop.forget(&definition.name);
         Ok(Statements::new(&definition)?.drop(Definition::all(context)?.len() == 1))
     })?;
-    extension.add_scalar("transom_streams_sql", Constant(list))?;
+    extension.add_scalar("transom_streams_sql", Constant(DataType::Utf8, list))?;
     let body = "FROM query(transom_streams_sql())";
     extension.add_macro(&Macro {
         name: "streams",

@@ -160,6 +160,10 @@ impl Part {
     fn make_room(&mut self, plan: &Layers, rows: usize) -> Result<()> {
         self.open.labels.openers.clear();
         let groups = self.open.labels.len();
+        // The first segment starts small, and is copied only until it proves to be needed.
+        if (self.capacity / 8..self.capacity).contains(&groups) {
+            self.open.reserve(self.capacity);
+        }
         let revisited = match &self.grouping {
             Grouping::Slices(slices) => slices.revisited(),
             Grouping::Sessions(sessions) => sessions.revisited(),

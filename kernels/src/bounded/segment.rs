@@ -50,7 +50,10 @@ impl Segment {
 
     /// Makes room for this many groups in all.
     pub(super) fn reserve(&mut self, groups: usize) {
-        let more = groups.saturating_sub(self.labels.len());
+        if groups <= self.labels.keys.capacity() {
+            return;
+        }
+        let more = groups - self.labels.len();
         self.labels.keys.reserve_exact(more);
         self.labels.from.reserve_exact(more);
         self.states.reserve(groups);

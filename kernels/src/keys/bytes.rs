@@ -119,17 +119,18 @@ impl ByteIds {
     }
 
     /// The id of the string that a view holds in itself.
-    #[inline]
+    #[inline(never)]
     pub(super) fn short_id(&mut self, view: u128) -> u32 {
         self.views.id(Token(view.to_le_bytes()))
     }
 
-    /// The id here of the string that has `id` in `other`, or [`UNKNOWN`].
-    #[inline]
-    pub(super) fn find(&self, other: &Self, id: u32) -> u32 {
-        match other.value(id) {
-            bytes if bytes.len() <= INLINE_BYTES => self.views.find(*other.views.value(id)),
-            bytes => self.find_long(self.hash(bytes), bytes).unwrap_or(UNKNOWN),
+    /// Sets the ids here of the strings that have `ids` in `other`, or [`UNKNOWN`].
+    pub(super) fn find_among(&self, other: &Self, ids: &[u32], found: &mut [u32]) {
+        self.views.find_among(&other.views, ids, found);
+        for (found, bytes) in found.iter_mut().zip(ids.iter().map(|&id| other.value(id))) {
+            if bytes.len() > INLINE_BYTES {
+                *found = self.find_long(self.hash(bytes), bytes).unwrap_or(UNKNOWN);
+            }
         }
     }
 

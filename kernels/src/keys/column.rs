@@ -172,14 +172,21 @@ impl ColumnIds {
 
     /// The ids here of the values that have `ids` in `other`, a column of the same type, or [`UNKNOWN`].
     pub(super) fn find(&self, other: &Self, ids: &[u32]) -> Vec<u32> {
-        let find = |&id: &u32| match (&self.table, &other.table) {
-            _ if Some(id) == other.null => self.null.unwrap_or(UNKNOWN),
-            (Table::Words(own, _), Table::Words(other, _)) => own.find(*other.value(id)),
-            (Table::Wides(own), Table::Wides(other)) => own.find(*other.value(id)),
-            (Table::Bytes(own, _), Table::Bytes(other, _)) => own.find(other, id),
-            _ => UNKNOWN,
-        };
-        ids.iter().map(find).collect()
+        let mut found = vec![UNKNOWN; ids.len()];
+        match (&self.table, &other.table) {
+            (Table::Words(own, _), Table::Words(other, _)) => {
+                own.find_among(other, ids, &mut found)
+            }
+            (Table::Wides(own), Table::Wides(other)) => own.find_among(other, ids, &mut found),
+            (Table::Bytes(own, _), Table::Bytes(other, _)) => {
+                own.find_among(other, ids, &mut found)
+            }
+            _ => {}
+        }
+        for (found, _) in found.iter_mut().zip(ids).filter(|&(_, &id)| Some(id) == other.null) {
+            *found = self.null.unwrap_or(UNKNOWN);
+        }
+        found
     }
 
     pub(super) fn values(&self, ids: &[u32]) -> Result<ArrayRef> {

@@ -97,12 +97,13 @@ impl Keys {
         let mut found = columns.map(|((own, other), ids)| own.find(other, &ids));
         let first = found.next().unwrap_or_default();
         found.zip(&self.pairs).fold(first, |before, (last, pairs)| {
+            let mut ids = vec![UNKNOWN; last.len()];
             // No pair has UNKNOWN as a half.
-            before
-                .into_iter()
-                .zip(last)
-                .map(|(before, last)| pairs.find(pair(before, last)))
-                .collect()
+            pairs.find_all(
+                before.iter().zip(&last).map(|(&before, &last)| pair(before, last)),
+                &mut ids,
+            );
+            ids
         })
     }
 

@@ -8,6 +8,7 @@ use hashbrown::HashTable;
 
 use super::guesses::{Guessable, Guesses};
 use crate::block::Extent;
+use crate::fetch;
 
 /// Marks a value that has no id yet.
 pub(crate) const UNKNOWN: u32 = u32::MAX;
@@ -53,15 +54,30 @@ impl<W: Guessable + Hash> WordIds<W> {
         level: Level,
     ) -> Vec<usize> {
         match self.guesses.is_empty() {
-            true => first_look(words, ids, |word| self.probe(self.hasher.hash_one(word), word)),
+            true => {
+                self.find_all(words, ids);
+                (0..ids.len()).filter(|&row| ids[row] == UNKNOWN).collect()
+            }
             false => self.guesses.all(&self.values, words, ids, level),
         }
     }
 
-    /// The word's id, or [`UNKNOWN`].
-    #[inline(always)]
-    pub(super) fn find(&self, word: W) -> u32 {
-        self.probe(self.hasher.hash_one(word), word).unwrap_or(UNKNOWN)
+    /// Sets each word's id, or [`UNKNOWN`]. The buckets of many words are fetched at once, also for
+    /// the words that will be added.
+    pub(super) fn find_all(&self, words: impl Iterator<Item = W> + Clone, ids: &mut [u32]) {
+        let hashes: Vec<u64> = words.clone().map(|word| self.hasher.hash_one(word)).collect();
+        let buckets = fetch::Buckets::of(&self.table);
+        for (row, (id, word)) in ids.iter_mut().zip(words).enumerate() {
+            if row % fetch::ROWS == 0 {
+                buckets.fetch(&hashes[row..hashes.len().min(row + fetch::ROWS)]);
+            }
+            *id = self.probe(hashes[row], word).unwrap_or(UNKNOWN);
+        }
+    }
+
+    /// As [`find_all`](Self::find_all), for the words that have `ids` in `other`.
+    pub(super) fn find_among(&self, other: &Self, ids: &[u32], found: &mut [u32]) {
+        self.find_all(ids.iter().map(|&id| *other.value(id)), found);
     }
 
     #[inline(always)]
@@ -69,7 +85,9 @@ impl<W: Guessable + Hash> WordIds<W> {
         self.table.find(hash, |entry| entry.0 == word).map(|entry| entry.1)
     }
 
-    #[inline(never)]
+    /// Inlined, so that a wide word stays in registers. Reading it back from the stack would wait
+    /// for the last insertion to reach the cache.
+    #[inline(always)]
     fn look_up(&mut self, word: W) -> u32 {
         let hash = self.hasher.hash_one(word);
         let id = self.probe(hash, word).unwrap_or_else(|| {
@@ -92,23 +110,6 @@ impl<W: Guessable + Hash> WordIds<W> {
             + self.guesses.memory_size()
             + self.values.capacity() * size_of::<W>()
     }
-}
-
-/// Sets the ids that `look` finds, and returns the other rows.
-#[inline(always)]
-fn first_look<W>(
-    words: impl Iterator<Item = W>,
-    ids: &mut [u32],
-    look: impl Fn(W) -> Option<u32>,
-) -> Vec<usize> {
-    let mut missed = Vec::with_capacity(ids.len() / 8);
-    for (row, (id, word)) in ids.iter_mut().zip(words).enumerate() {
-        match look(word) {
-            Some(known) => *id = known,
-            None => missed.push(row),
-        }
-    }
-    missed
 }
 
 /// Remembers the ids of integers in a narrow range by index, in front of the hash table.

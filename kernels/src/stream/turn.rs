@@ -60,7 +60,7 @@ impl Turn<'_> {
             (block.times.clone(), block.positions.clone(), Fetcher::new(&block, 2));
         self.emitter.settle(self.table, false)?;
         self.table.intern(&block.keys, block.len(), &mut self.emitter.ids)?;
-        if self.notes_all_keys {
+        if self.notes_all_keys && self.table.before.len() < self.table.hot.len() {
             self.emitter.ids.iter().for_each(|&id| self.table.save(id));
         }
         let own_rows = match self.table.shard.count {
