@@ -48,7 +48,7 @@ impl Ahead {
 
 /// Fetches a block's first values while its rows are given their groups.
 #[derive(Default)]
-pub(crate) struct Fetcher(SmallVec<[Ahead; 2]>);
+pub(crate) struct Fetcher(SmallVec<Ahead, 2>);
 
 impl Fetcher {
     /// Of the first `columns` value columns.

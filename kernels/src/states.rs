@@ -194,7 +194,7 @@ fn counted_rows(task: &Task, block: &Block, args: &[ArrayRef]) -> Option<NullBuf
 /// in the nearest caches.
 fn are_scattered(groups: &[u32]) -> bool {
     const SAMPLE: usize = 16;
-    let far = groups.windows(2).take(SAMPLE).filter(|pair| pair[0].abs_diff(pair[1]) > 1 << 12);
+    let far = groups.array_windows().take(SAMPLE).filter(|&&[a, b]| a.abs_diff(b) > 1 << 12);
     far.count() >= SAMPLE / 4
 }
 
@@ -235,6 +235,6 @@ mod tests {
             States { accumulators: Vec::new(), groups: 0, free: Vec::new(), reused: Vec::new() };
         states.extend_to(limits::GROUPS - 1);
         assert!(states.check_room(1).is_ok());
-        assert!(matches!(states.check_room(2), Err(crate::Error::Limit(_))));
+        std::assert_matches!(states.check_room(2), Err(crate::Error::Limit(_)));
     }
 }

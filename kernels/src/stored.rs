@@ -6,7 +6,7 @@ use crate::{Error, Result};
 
 /// Appends `value` to `out`.
 pub(crate) fn write<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
-    postcard::to_io(value, out).map(drop).map_err(|error| Error::External(error.into()))
+    postcard::to_extend(value, out).map_err(|error| Error::External(error.into()))
 }
 
 /// Takes one value from the front of `bytes`.

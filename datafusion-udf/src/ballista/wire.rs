@@ -18,10 +18,9 @@ const MARK: &[u8] = b"transom";
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 pub(super) fn write(message: &impl Serialize, out: &mut Vec<u8>) -> Result<()> {
-    let bytes = postcard::to_stdvec(&(RELEASE, message));
     out.extend(MARK);
-    out.extend(bytes.map_err(|error| internal_datafusion_err!("cannot encode windows: {error}"))?);
-    Ok(())
+    postcard::to_extend(&(RELEASE, message), out)
+        .map_err(|error| internal_datafusion_err!("cannot encode windows: {error}"))
 }
 
 /// `None` if the bytes are not ours.

@@ -134,9 +134,10 @@ unsafe fn write_lists<O: OffsetSizeTrait>(
     let (child, offsets) = (vector.child(0)?, lists.value_offsets());
     let first = offsets[0].as_usize();
     let elements = lists.values().slice(first, offsets[lists.len()].as_usize() - first);
-    for (entry, bounds) in entries.as_chunks_mut().0.iter_mut().zip(offsets.windows(2)) {
-        let offset = bounds[0].as_usize() - first;
-        let length = (bounds[1] - bounds[0]).as_usize();
+    for (entry, &[start, end]) in entries.as_chunks_mut().0.iter_mut().zip(offsets.array_windows())
+    {
+        let offset = start.as_usize() - first;
+        let length = (end - start).as_usize();
         *entry = (offset as u128 | (length as u128) << 64).to_ne_bytes();
     }
     child.resize(elements.len())?;

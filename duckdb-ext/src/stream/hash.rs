@@ -52,7 +52,7 @@ fn words(array: &dyn Array) -> Result<Vec<u64>> {
     Ok(words)
 }
 
-/// Mixes each row's word into its hash, or else replaces that. Those of NULLs are arbitrary.
+/// Gives each row's word to [`Hashes`]. Those of NULLs are arbitrary.
 fn fold<const MIXES: bool>(array: &dyn Array, hashes: &mut [u64]) -> Result<()> {
     let into = Hashes::<MIXES>(hashes);
     match array.data_type() {
@@ -67,8 +67,8 @@ fn fold<const MIXES: bool>(array: &dyn Array, hashes: &mut [u64]) -> Result<()> 
         DataType::LargeList(_) => {
             let lists = array.as_list::<i64>();
             let elements = words(lists.values())?;
-            let list = |bounds: &[i64]| sequence(&elements[bounds[0] as usize..bounds[1] as usize]);
-            into.add(lists.offsets().windows(2).map(list))
+            let list = |&[start, end]: &[i64; 2]| sequence(&elements[start as usize..end as usize]);
+            into.add(lists.offsets().array_windows().map(list))
         }
         &DataType::FixedSizeList(_, size) => into
             .add(words(array.as_fixed_size_list().values())?.chunks(size as usize).map(sequence)),
@@ -90,6 +90,7 @@ fn fold<const MIXES: bool>(array: &dyn Array, hashes: &mut [u64]) -> Result<()> 
     Ok(())
 }
 
+/// A hash for each row. A word is mixed into it, or else replaces it.
 struct Hashes<'a, const MIXES: bool>(&'a mut [u64]);
 
 impl<const MIXES: bool> Hashes<'_, MIXES> {

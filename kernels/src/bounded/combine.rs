@@ -20,7 +20,6 @@ pub(super) struct Combined {
     pub(super) plan: Plan,
     /// With its origin, if that came from the rows.
     pub(super) grid: Option<Grid>,
-
     /// Whether there is one key, without rows, to be filled.
     pub(super) has_empty_key: bool,
     pub(super) partitions: usize,
@@ -219,7 +218,7 @@ fn splitters(
                 in_slice[0] >> 32 << 32,
                 in_slice.len() <= WHOLE_PARTITIONS && in_slice.len() * 16 <= count,
             );
-            in_slice[..]
+            in_slice
                 .iter_mut()
                 .take(if whole { WHOLE_PARTITIONS } else { 1 })
                 .for_each(|splitter| *splitter = start);

@@ -1,6 +1,6 @@
 //! The newest slice of all, where ordered input spends all its time.
 
-use std::hint::select_unpredictable;
+use std::hint::{cold_path, select_unpredictable};
 use std::ops::Range;
 
 use super::segment::Labels;
@@ -88,7 +88,7 @@ impl Frontier {
             let is_new = group.wrapping_add(1) <= first;
             if is_new || !BRANCHES {
                 if BRANCHES {
-                    rarely();
+                    cold_path();
                 }
                 opened[count] = [*id, row];
                 *group = select_unpredictable(is_new, next + count as u32, *group);
@@ -101,8 +101,8 @@ impl Frontier {
                 for (eight, row) in
                     all.as_chunks_mut::<8>().0.iter_mut().zip((first_row..).step_by(8))
                 {
-                    for lane in 0..8 {
-                        assign(&mut eight[lane], row + lane as u32);
+                    for (lane, id) in eight.iter_mut().enumerate() {
+                        assign(id, row + lane as u32);
                     }
                 }
             }
@@ -111,6 +111,3 @@ impl Frontier {
         count
     }
 }
-
-#[cold]
-fn rarely() {}

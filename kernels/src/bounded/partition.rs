@@ -138,9 +138,9 @@ impl Partition {
         keys.iter_mut().for_each(|key| *key -= least);
         let (order, offsets) = counting_sort(&keys, (greatest - least) as usize + 1);
         let mut of_key = Vec::new();
-        for (key, ends) in (least..).zip(offsets.windows(2)) {
+        for (key, &[start, end]) in (least..).zip(offsets.array_windows()) {
             of_key.clear();
-            of_key.extend(order[ends[0]..ends[1]].iter().map(|&index| groups[index as usize]));
+            of_key.extend(order[start..end].iter().map(|&index| groups[index as usize]));
             // A stable sort merges the ascending runs that each part has left.
             of_key.sort_by_key(|group| group.0);
             self.push_key(combined, parts, key, &of_key);

@@ -122,15 +122,15 @@ impl SliceGroups {
 
     /// Whether a sample of rows mostly lie far from the row before, as if each key had its own clock.
     fn is_restless(&self, block: &Block) -> bool {
-        let is_far = |pair: &&[i64]| pair[0].abs_diff(pair[1]) >= self.typical_slice as u64;
-        !block.extent.ascending && block.times.windows(2).take(16).filter(is_far).count() >= 8
+        let is_far = |&&[a, b]: &&[i64; 2]| a.abs_diff(b) >= self.typical_slice as u64;
+        !block.extent.ascending && block.times.array_windows().take(16).filter(is_far).count() >= 8
     }
 
     /// Whether a sample of rows mostly have the key of the row before, and go back for short runs.
     fn comes_by_key(&self, block: &Block, keys: &[u32]) -> bool {
         block.extent.least < self.frontier.from
             && self.slices_across(block) > block.len() as u64 / 64
-            && keys.windows(2).take(16).filter(|pair| pair[0] == pair[1]).count() >= 14
+            && keys.array_windows().take(16).filter(|[a, b]| a == b).count() >= 14
     }
 
     /// As [`assign`](Self::assign), looking first where the key's last row went.
@@ -170,7 +170,7 @@ impl SliceGroups {
     /// Whether rows go back in time for more groups than stay in cache, and this block's will too.
     pub(super) fn is_shuffled(&self, plan: &Layers, block: &Block) -> bool {
         let slices = self.slices_across(block);
-        let descents = || block.times.windows(2).take(16).filter(|pair| pair[1] < pair[0]).count();
+        let descents = || block.times.array_windows().take(16).filter(|[a, b]| b < a).count();
         self.older.groups > plan.tuning.partition_groups / 2 && slices >= 4 && descents() >= 4
     }
 

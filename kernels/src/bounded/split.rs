@@ -36,8 +36,8 @@ pub(super) fn split(plan: &Layers, part: &Part, pieces: usize) -> Result<Vec<Vec
         let buckets: Vec<u32> =
             segment.labels.keys.iter().zip(&segment.labels.from).map(piece_of).collect();
         let (order, offsets) = counting_sort(&buckets, pieces);
-        for (piece, ends) in written.iter_mut().zip(offsets.windows(2)) {
-            piece.write(&part.keys, segment, &order[ends[0]..ends[1]])?;
+        for (piece, &[start, end]) in written.iter_mut().zip(offsets.array_windows()) {
+            piece.write(&part.keys, segment, &order[start..end])?;
         }
     }
     Ok(written.into_iter().map(|piece| piece.bytes).collect())

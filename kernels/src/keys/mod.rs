@@ -219,7 +219,7 @@ mod tests {
     fn the_limit_on_keys_refuses_before_it_allocates() {
         let (mut keys, mut ids) = (Keys::new(&[], Level::new()), Vec::new());
         let error = keys.intern(&[], limits::GROUPS, &mut ids).unwrap_err();
-        assert!(matches!(error, Error::Limit(message) if message.contains("4000000000 keys")));
+        std::assert_matches!(error, Error::Limit(message) if message.contains("4000000000 keys"));
         assert_eq!(ids.capacity(), 0);
     }
 }

@@ -91,7 +91,7 @@ impl Window {
 
     /// Windows between neighbouring cut points.
     pub fn cut(points: &[Moment]) -> Self {
-        let buckets = points.windows(2).map(|pair| (pair[0], pair[1])).collect();
+        let buckets = points.array_windows().map(|&[from, to]| (from, to)).collect();
         Self::new(WindowKind::Cut { buckets })
     }
 

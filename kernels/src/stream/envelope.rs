@@ -194,5 +194,5 @@ fn type_name(data_type: &DataType) -> String {
 #[test]
 fn a_snapshot_past_the_limit_is_refused() {
     assert!(check_size(Kind::Snapshot, SNAPSHOT_BYTES).is_ok());
-    assert!(matches!(check_size(Kind::Snapshot, SNAPSHOT_BYTES + 1), Err(Error::Limit(_))));
+    std::assert_matches!(check_size(Kind::Snapshot, SNAPSHOT_BYTES + 1), Err(Error::Limit(_)));
 }

@@ -51,7 +51,7 @@ pub(super) struct Numbering {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Key {
     /// In time order.
-    pub(super) panes: SmallVec<[Pane; 2]>,
+    pub(super) panes: SmallVec<Pane, 2>,
     /// Every window that this clock emits has been emitted.
     pub(super) clock: i64,
     /// Nothing happens to the key before its clock reads this.
@@ -77,21 +77,16 @@ impl Default for Key {
 }
 
 impl Clone for Key {
-    /// Every turn copies the keys that it touches, and the derived clone goes pane by pane.
     #[inline]
     fn clone(&self) -> Self {
-        Self {
-            panes: SmallVec::from_slice(&self.panes),
-            numbering: self.numbering.clone(),
-            ..*self
-        }
+        Self { panes: self.panes.clone(), numbering: self.numbering.clone(), ..*self }
     }
 
+    /// Every turn copies the keys that it touches, and the derived one would allocate anew.
     #[inline]
     fn clone_from(&mut self, source: &Self) {
         let Self { panes, clock, wake, holds_rows, previous, numbering } = source;
-        self.panes.clear();
-        panes.iter().for_each(|&pane| self.panes.push(pane));
+        self.panes.clone_from(panes);
         (self.clock, self.wake, self.holds_rows, self.previous) =
             (*clock, *wake, *holds_rows, *previous);
         self.numbering.clone_from(numbering);

@@ -30,7 +30,7 @@ pub(super) struct Head {
 #[derive(Serialize, Deserialize)]
 struct Descent {
     /// Indices among the key's earlier panes.
-    continues: SmallVec<[u32; 2]>,
+    continues: SmallVec<u32, 2>,
     has_new_rows: bool,
 }
 
@@ -74,7 +74,7 @@ impl Stream {
         head: &Head,
         ids: &[u32],
         out: &mut Vec<u8>,
-        descent: impl Fn(&Self, u32) -> (SmallVec<[u32; 2]>, Option<u32>),
+        descent: impl Fn(&Self, u32) -> (SmallVec<u32, 2>, Option<u32>),
     ) -> Result<()> {
         stored::write(&(head, ids.len()), out)?;
         let mut groups = Vec::new();

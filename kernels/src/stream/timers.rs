@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use smallvec::SmallVec;
 
 /// Keys whose alarms were set, one after another, for the same time. On a grid most are.
-type Alarms = (i64, SmallVec<[u32; 4]>);
+type Alarms = (i64, SmallVec<u32, 4>);
 
 /// At most one alarm per key. Alarms are never put off, only brought forward, so one may ring
 /// early; the key then sets it again.

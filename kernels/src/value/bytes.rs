@@ -23,16 +23,8 @@ use crate::{Result, stored};
 pub(crate) const INLINE_BYTES: usize = 12;
 
 /// Bytes that sort as the value does.
-#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Bytes(SmallVec<[u8; 16]>);
-
-/// `SmallVec` would clone byte by byte.
-impl Clone for Bytes {
-    #[inline]
-    fn clone(&self) -> Self {
-        Self::own(&self.0)
-    }
-}
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Bytes(SmallVec<u8, 16>);
 
 /// Whether values of this type are their own bytes.
 pub(super) fn is_raw(data_type: &DataType) -> bool {
@@ -104,7 +96,7 @@ impl Value for Bytes {
 
     #[inline(always)]
     fn own(value: &[u8]) -> Self {
-        Self(SmallVec::from_slice(value))
+        Self(value.into())
     }
 
     #[inline(always)]

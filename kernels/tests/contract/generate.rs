@@ -198,7 +198,7 @@ pub fn partial_grids() -> BoxedStrategy<Shape> {
         ..Window::tumble(Ticks(before + inside + after))
     });
     let pairs = |points: Vec<Moment>| {
-        points.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect::<Vec<_>>()
+        points.as_chunks().0.iter().map(|&[from, to]| (from, to)).collect::<Vec<_>>()
     };
     let cut = move |(points, paired): (Vec<Moment>, bool)| {
         if paired {

@@ -117,9 +117,9 @@ impl Store {
 
     pub fn write(&self, checkpoint: &Checkpoint, operators: Vec<OperatorState>) -> Result<()> {
         let operators = operators.into_iter().map(|state| (state.progress, state.parts)).collect();
-        let head = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-        let bytes = postcard::to_extend(&Checkpoint { operators, ..checkpoint.clone() }, head);
-        let mut bytes = bytes.map_err(|error| DataFusionError::External(error.into()))?;
+        let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+        postcard::to_extend(&Checkpoint { operators, ..checkpoint.clone() }, &mut bytes)
+            .map_err(|error| DataFusionError::External(error.into()))?;
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         let mut file = AtomicWriteFile::open(&self.path).map_err(at(&self.path))?;
         file.write_all(&bytes).and_then(|()| file.commit()).map_err(at(&self.path))

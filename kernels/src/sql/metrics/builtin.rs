@@ -72,7 +72,7 @@ impl<'a> Contents<'a> {
             [word, rest @ ..] if word.is_any(&["distinct", "all"]) => (word.is("distinct"), rest),
             tokens => (false, tokens),
         };
-        let order = tokens.windows(2).position(|pair| pair[0].is("order") && pair[1].is("by"));
+        let order = tokens.array_windows().position(|[a, b]| a.is("order") && b.is("by"));
         let (arguments, order_by) =
             order.map_or((tokens, &[][..]), |at| (&tokens[..at], &tokens[at + 2..]));
         let (arguments, order_by) =
