@@ -32,20 +32,16 @@ impl Extent {
         vectorised!(level, Self::measure(values, other))
     }
 
+    /// Where the values ascend, their ends are their extremes. Before AVX-512, looking for those
+    /// costs much more than this check.
     #[inline(always)]
     fn measure(values: &[i64], other: Ahead) -> Self {
         const LANES: usize = 16;
-        let Some((&first, rest)) = values.split_first() else {
+        let (Some(&first), Some(&last)) = (values.first(), values.last()) else {
             return Self { least: i64::MAX, greatest: i64::MIN, ascending: true };
         };
-        let (mut least, mut greatest, mut descents) =
-            ([first; LANES], [first; LANES], [0_i64; LANES]);
-        let mut take = |lane: usize, before: i64, value: i64| {
-            least[lane] = least[lane].min(value);
-            greatest[lane] = greatest[lane].max(value);
-            descents[lane] |= -i64::from(value < before);
-        };
-        let (chunks, last) = rest.as_chunks::<LANES>();
+        let (chunks, rest) = values[1..].as_chunks::<LANES>();
+        let mut descents = [0_i64; LANES];
         for (chunk, (before, values)) in
             values.as_chunks::<LANES>().0.iter().zip(chunks).enumerate()
         {
@@ -53,19 +49,17 @@ impl Extent {
             fetch::hint(values.as_ptr().wrapping_add(256));
             fetch::hint(values.as_ptr().wrapping_add(264));
             for lane in 0..LANES {
-                take(lane, before[lane], values[lane]);
+                descents[lane] |= -i64::from(values[lane] < before[lane]);
             }
         }
-        let (mut least, mut greatest, mut descents) = (
-            least.into_iter().fold(first, i64::min),
-            greatest.into_iter().fold(first, i64::max),
-            descents != [0; LANES],
-        );
-        for (&before, &value) in values[chunks.len() * LANES..].iter().zip(last) {
-            (least, greatest, descents) =
-                (least.min(value), greatest.max(value), descents | (value < before));
+        if descents == [0; LANES] && values[values.len() - rest.len() - 1..].is_sorted() {
+            return Self { least: first, greatest: last, ascending: true };
         }
-        Self { least, greatest, ascending: !descents }
+        let (mut least, mut greatest) = (first, first);
+        for &value in values {
+            (least, greatest) = (least.min(value), greatest.max(value));
+        }
+        Self { least, greatest, ascending: false }
     }
 }
 

@@ -203,26 +203,29 @@ fn long_runs(plan: &Layers, groups: &[u32]) -> Option<Vec<Run>> {
     #[inline(always)]
     fn changes(groups: &[u32]) -> u32 {
         let mut changes = 0;
-        for (before, group) in groups.iter().zip(&groups[1..]) {
+        for (before, group) in groups.iter().zip(groups.get(1..).unwrap_or_default()) {
             changes += u32::from(before != group);
         }
         changes
     }
-    let are_long = |groups: &[u32]| {
-        !groups.is_empty()
-            && (vectorised!(plan.tuning.level, changes(groups)) as usize + 1) * plan.tuning.run_rows
-                <= groups.len()
+    let few_runs = |groups: &[u32]| {
+        let runs = vectorised!(plan.tuning.level, changes(groups)) as usize + 1;
+        (runs * plan.tuning.run_rows <= groups.len()).then_some(runs)
     };
     // Interleaved keys show at once, so most blocks are not read to the end.
-    if !are_long(&groups[..groups.len().min(16 * plan.tuning.run_rows)]) || !are_long(groups) {
-        return None;
+    few_runs(&groups[..groups.len().min(16 * plan.tuning.run_rows)])?;
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for left in (0..few_runs(groups)?).rev() {
+        let (group, rest) = (groups[start], &groups[start..]);
+        let rows = if left == 0 {
+            rest.len()
+        } else {
+            rest.iter().take_while(|&&other| other == group).count()
+        };
+        runs.extend((group != NO_GROUP).then_some(Run { rows: start..start + rows, group }));
+        start += rows;
     }
-    let mut end = 0;
-    let run = |same: &[u32]| {
-        end += same.len();
-        (same[0] != NO_GROUP).then(|| Run { rows: end - same.len()..end, group: same[0] })
-    };
-    Some(groups.chunk_by(|a, b| a == b).filter_map(run).collect())
+    Some(runs)
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use arrow_schema::DataType;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::rows::{NO_COLUMN, scatter};
-use super::{Accumulator, Aggregate, Family, Groups, Request, Rows, erase};
+use super::rows::NO_COLUMN;
+use super::{Accumulator, Aggregate, Family, Request, Rows, erase};
 use crate::Result;
 use crate::tuning::vectorised;
 use crate::value::{Bytes, Codec, Domain, Purpose, Value, Word};
@@ -133,8 +133,13 @@ impl<W: Word, E: Extremes<W>> Aggregate for ExtremeWords<W, E> {
         let words = W::column(&self.codec, &rows.args[0], rows.level)?;
         let columns = (&words[..], NO_COLUMN);
         match (rows.groups, rows.mask) {
-            (Groups::Each(groups), None) => {
-                vectorised!(rows.level, scatter(states, groups, columns, rows.ahead, add))
+            // Narrower vectors have no minimum of 64-bit words, and do worse than no vectors.
+            #[cfg(target_arch = "x86_64")]
+            (super::Groups::Each(groups), None) if rows.level.as_avx512().is_some() => {
+                vectorised!(
+                    rows.level,
+                    super::rows::scatter(states, groups, columns, rows.ahead, add)
+                )
             }
             _ => rows.reduce_columns(states, columns, add, |state, run| {
                 *state = vectorised!(rows.level, with_run(*state, &words[run]))

@@ -12,6 +12,11 @@ use crate::value::numbers;
 pub(super) trait Point: ArrowNativeType + Serialize + DeserializeOwned {
     fn column(array: &ArrayRef, level: Level) -> ScalarBuffer<Self>;
     fn to_float(self) -> f64;
+    /// The same, in a loop that is vectorised.
+    #[inline(always)]
+    fn to_float_in_lanes(self) -> f64 {
+        self.to_float()
+    }
     /// `self - other`, rounded once.
     fn minus(self, other: Self) -> f64;
     /// A point near `self + distance`.
@@ -41,7 +46,7 @@ impl Point for f64 {
 }
 
 macro_rules! integer_point {
-    ($integer:ty, $column:expr) => {
+    ($integer:ty, $column:expr, $in_lanes:expr) => {
         impl Point for $integer {
             fn column(array: &ArrayRef, level: Level) -> ScalarBuffer<Self> {
                 $column(array, level)
@@ -49,6 +54,10 @@ macro_rules! integer_point {
             #[inline(always)]
             fn to_float(self) -> f64 {
                 numbers::wide_to_float(self.into())
+            }
+            #[inline(always)]
+            fn to_float_in_lanes(self) -> f64 {
+                $in_lanes(self)
             }
             #[inline(always)]
             fn minus(self, other: Self) -> f64 {
@@ -66,8 +75,8 @@ macro_rules! integer_point {
         }
     };
 }
-integer_point!(i64, numbers::integers);
-integer_point!(i128, |array, _| numbers::wide_integers(array));
+integer_point!(i64, numbers::integers, numbers::to_float_in_lanes);
+integer_point!(i128, |array, _| numbers::wide_integers(array), numbers::wide_to_float);
 
 /// Evaluates `$body` with `$P` as the [`Point`] type of a [`Number`](numbers::Number).
 macro_rules! with_point {

@@ -47,12 +47,12 @@ fn add_run<W: Point>(sums: &mut Sums, values: &[f64], weights: &[W]) {
     // In one loop the compiler would pair each product with its weight, not with other products.
     for (values, weights) in values.iter().zip(weights) {
         for lane in 0..LANES {
-            products[lane] += values[lane] * weights[lane].to_float();
+            products[lane] += values[lane] * weights[lane].to_float_in_lanes();
         }
     }
     for weights in weights {
         for lane in 0..LANES {
-            totals[lane] += weights[lane].to_float();
+            totals[lane] += weights[lane].to_float_in_lanes();
         }
     }
     add(sums, [products.iter().sum(), totals.iter().sum()]);

@@ -190,7 +190,7 @@ impl SliceGroups {
             self.older.forget_slots();
         }
         self.older.reserve(groups);
-        segment.reserve(groups);
+        segment.reserve(segment.labels.len() + groups);
         let from = self.slices.get(block.extent.least)?.from;
         Ok(Table { from, width: self.typical_slice, slices, keys })
     }

@@ -76,6 +76,17 @@ pub(crate) fn wide_to_float(value: i128) -> f64 {
     i64::try_from(value).map_or_else(|_| beyond_i64(value), |narrow| narrow as f64)
 }
 
+/// The same as `value as f64`, which has no vector instruction before AVX-512.
+#[inline(always)]
+pub(crate) fn to_float_in_lanes(value: i64) -> f64 {
+    // Each half goes into the fraction of a float with a fixed exponent. Only the sum rounds.
+    const LOW: f64 = (1_u64 << 52) as f64;
+    const HIGH: f64 = (1_u128 << 84 | 1 << 63) as f64;
+    let low = f64::from_bits(LOW.to_bits() | u64::from(value as u32));
+    let high = f64::from_bits(HIGH.to_bits() ^ value as u64 >> 32);
+    high - (HIGH + LOW) + low
+}
+
 /// The values of any numeric array as floats. Decimals stay unscaled, which keeps them whole:
 /// divide the result by [`divisor`].
 pub(crate) fn floats(array: &ArrayRef, level: Level) -> ScalarBuffer<f64> {
@@ -91,7 +102,28 @@ pub(crate) fn floats(array: &ArrayRef, level: Level) -> ScalarBuffer<f64> {
         }
         _ => {
             let values = integers(array, level);
-            vectorised!(level, map_slice(&values, |v| v as f64)).into()
+            vectorised!(level, map_slice(&values, to_float_in_lanes)).into()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::TestRunner;
+
+    use super::*;
+
+    #[test]
+    fn integers_become_the_same_floats_in_lanes() {
+        let outcome = TestRunner::deterministic().run(&any::<i64>(), |bits| {
+            for value in
+                [bits, i64::MIN, i64::MAX].into_iter().flat_map(|v| (0..64).map(move |s| v >> s))
+            {
+                prop_assert_eq!(to_float_in_lanes(value).to_bits(), (value as f64).to_bits());
+            }
+            Ok(())
+        });
+        outcome.unwrap();
     }
 }
