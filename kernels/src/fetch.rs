@@ -111,9 +111,12 @@ pub(crate) fn hint<T>(address: *const T) {
 /// hints.
 #[inline(always)]
 pub(crate) fn each<T>(values: &[T], indices: impl Iterator<Item = usize>) {
-    for value in indices.filter_map(|index| values.get(index)).filter(|_| size_of::<T>() > 0) {
-        // SAFETY: the value has a first byte, and any byte is a `MaybeUninit`.
-        unsafe { std::ptr::from_ref(value).cast::<MaybeUninit<u8>>().read_volatile() };
+    // With `filter_map`, the compiler would vectorise the search for each next value.
+    for index in indices.take_while(|_| size_of::<T>() > 0) {
+        if let Some(value) = values.get(index) {
+            // SAFETY: the value has a first byte, and any byte is a `MaybeUninit`.
+            unsafe { std::ptr::from_ref(value).cast::<MaybeUninit<u8>>().read_volatile() };
+        }
     }
 }
 

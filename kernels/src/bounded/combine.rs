@@ -76,8 +76,10 @@ impl Combined {
         }
         let by_time = layers.slices_are_windows && !lie_by_key(&labels);
         let splitters = splitters(layers, by_time, &labels, groups, grid.as_ref());
-        let parts =
-            parallel::map(parts, threads, |part| Ok(Arc::new(deal(by_time, part, &splitters))))?;
+        let of_keys = (!by_time).then(|| partitions_of_keys(&splitters, keys.count));
+        let parts = parallel::map(parts, threads, |part| {
+            Ok(Arc::new(deal(part, &splitters, of_keys.as_deref())))
+        })?;
         let has_origin = grid.as_ref().is_none_or(|grid| !grid.needs_origin());
         let partitions = if has_origin { splitters.len() + 1 } else { 0 };
         let keys = keys.columns;
@@ -228,19 +230,20 @@ fn splitters(
     splitters.into_iter().skip(1).collect()
 }
 
-/// A counting sort of one part's groups by partition.
-fn deal(by_time: bool, Segment { labels, states, dropped }: Segment, splitters: &[i128]) -> Dealt {
-    let divides_slices = splitters.iter().any(|&splitter| splitter as u32 != 0);
-    if by_time && !divides_slices && dropped.is_empty() && labels.from.is_sorted() {
-        let start =
-            |&splitter: &i128| labels.from.partition_point(|&from| rank(true, 0, from) < splitter);
-        let offsets =
-            [0].into_iter().chain(splitters.iter().map(start)).chain([labels.len()]).collect();
-        return Dealt { order: (0..labels.len() as u32).collect(), labels, states, offsets };
+/// Each key's partition, where those go by key.
+fn partitions_of_keys(splitters: &[i128], keys: usize) -> Vec<u32> {
+    let mut partitions = Vec::with_capacity(keys);
+    for (end, partition) in splitters.iter().map(|&key| key as usize).chain([keys]).zip(0..) {
+        partitions.resize(end, partition);
     }
+    partitions
+}
+
+/// Each group's partition, where those go by time.
+fn partitions_by_time(labels: &Labels, splitters: &[i128]) -> Vec<u32> {
     let (mut partition, mut ranks) = (0, 0..0);
     let partition_of = |(&key, &from): (&u32, &i64)| {
-        let rank = rank(by_time, key, from);
+        let rank = rank(true, key, from);
         if !ranks.contains(&rank) {
             partition = splitters.partition_point(|&splitter| splitter <= rank);
             ranks = partition.checked_sub(1).map_or(i128::MIN, |before| splitters[before])
@@ -248,7 +251,30 @@ fn deal(by_time: bool, Segment { labels, states, dropped }: Segment, splitters: 
         }
         partition as u32
     };
-    let mut partitions: Vec<u32> = labels.keys.iter().zip(&labels.from).map(partition_of).collect();
+    labels.keys.iter().zip(&labels.from).map(partition_of).collect()
+}
+
+/// A counting sort of one part's groups by partition. Without `of_keys`, those go by time.
+fn deal(
+    Segment { labels, states, dropped }: Segment,
+    splitters: &[i128],
+    of_keys: Option<&[u32]>,
+) -> Dealt {
+    let divides_slices = splitters.iter().any(|&splitter| splitter as u32 != 0);
+    let mut partitions = match of_keys {
+        Some(of_keys) => labels.keys.iter().map(|&key| of_keys[key as usize]).collect(),
+        None if divides_slices || !dropped.is_empty() || !labels.from.is_sorted() => {
+            partitions_by_time(&labels, splitters)
+        }
+        None => {
+            let start = |&splitter: &i128| {
+                labels.from.partition_point(|&from| rank(true, 0, from) < splitter)
+            };
+            let offsets =
+                [0].into_iter().chain(splitters.iter().map(start)).chain([labels.len()]).collect();
+            return Dealt { order: (0..labels.len() as u32).collect(), labels, states, offsets };
+        }
+    };
     let unread = splitters.len() as u32 + 1;
     dropped.iter().for_each(|&group| partitions[group as usize] = unread);
     let (order, offsets) = counting_sort(&partitions, unread as usize + 1);

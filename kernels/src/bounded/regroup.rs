@@ -152,7 +152,7 @@ impl Regrouper {
     /// `None` unless all values are numbers, times or the like.
     pub(super) fn new(plan: &Layers, table: Table) -> Option<Self> {
         // Not a power of two, or all buckets would compete for the same cache sets.
-        let bucket_rows = u16::try_from(plan.tuning.partition_groups / 6 + 2).ok()?;
+        let bucket_rows = u16::try_from(plan.tuning.partition_groups / 7 + 2).ok()?;
         let staged = |width| Staged::new(bucket_rows.into(), width);
         let values = |place| {
             let data_type = plan.input.value_type(place).clone();
