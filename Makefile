@@ -1,4 +1,4 @@
-# Each target does its own set-up, under target/. They need Rust, a C compiler and Python 3.11 or later.
+# Each target does its own set-up, under target/. They need Rust 1.100, a C compiler and Python 3.11 or later.
 
 PYTHON ?= python3
 VENV := target/venv
