@@ -95,12 +95,18 @@ impl AggregateFunction for Windows {
             });
         }
         let Part { aggregator, reader, reservation } = &mut state.parts[0];
-        // SAFETY: the aggregator gets a slice, so it cannot keep them.
-        let read = |of: &ColumnType| unsafe { of.read_as(arguments[1], Memory::Borrowed) };
-        let positions = bound.positions.as_ref().map(read).transpose()?;
-        let position = positions.as_ref().map_or(Position::From(0), |positions| {
-            Position::of(positions.as_primitive::<Int64Type>().values())
-        });
+        let listed;
+        let position = match (&bound.positions, arguments[1]) {
+            (None, _) => Position::From(0),
+            (Some(_), positions) if let Some(first) = positions.counts_from()? => {
+                Position::From(first)
+            }
+            (Some(of), positions) => {
+                // SAFETY: the aggregator gets a slice, so it cannot keep them.
+                listed = unsafe { of.read_as(positions, Memory::Borrowed)? };
+                Position::of(listed.as_primitive::<Int64Type>().values())
+            }
+        };
         let batch = match aggregator.would_keep(position) {
             true => kernel.copy(&arguments[2..])?,
             // SAFETY: nothing reads it after `push_at` returns.

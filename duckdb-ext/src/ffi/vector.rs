@@ -36,12 +36,24 @@ impl<'a> Vector<'a> {
         get!(duckdb_v2_vector_get_logical_type(self.0)).map(LogicalType)
     }
 
+    fn is_compressed(self) -> Result<bool> {
+        Ok(get!(duckdb_v2_vector_get_vector_type(self.0))? == DUCKDB_V2_VECTOR_TYPE_OTHER)
+    }
+
+    /// The first of some integers, if they are kept as a sequence that counts up by one.
+    pub fn counts_from(self) -> Result<Option<i64>> {
+        // Integers have no other compressed form.
+        if !self.is_compressed()? || self.rows()? < 2 {
+            return Ok(None);
+        }
+        let (first, second) = (self.integer()?, self.value(1)?.to_integer()?);
+        Ok((first.checked_add(1) == Some(second)).then_some(first))
+    }
+
     /// The storage, decompressed if need be.
     pub fn view(self) -> Result<View<'a>> {
-        let is_compressed =
-            get!(duckdb_v2_vector_get_vector_type(self.0))? == DUCKDB_V2_VECTOR_TYPE_OTHER;
         // A constant's selection is a shared run of zeros, only as long as a chunk.
-        if is_compressed || self.rows()? > CHUNK_ROWS {
+        if self.is_compressed()? || self.rows()? > CHUNK_ROWS {
             self.flatten()?;
         }
         let view = get!(duckdb_v2_vector_get_view(self.0))?;

@@ -58,12 +58,12 @@ impl<V: Value, F: Fn(usize) -> u64> Offered<'_, V, F> {
 struct End<V, const LATEST: bool, const SKIPS_NULLS: bool>(Codec, PhantomData<V>);
 
 impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS_NULLS> {
+    /// One comparison, since a tie in time would be mispredicted.
     #[inline(always)]
-    fn replaces(held: &Row<V>, time: i64, place: impl Fn() -> u64) -> bool {
-        match LATEST {
-            true => time >= held.time && (time > held.time || place() > held.place),
-            false => time <= held.time && (time < held.time || place() < held.place),
-        }
+    fn replaces(held: &Row<V>, time: i64, place: u64) -> bool {
+        let rank = |time: i64, place: u64| i128::from(time) << 64 | i128::from(place);
+        let (offered, held) = (rank(time, place), rank(held.time, held.place));
+        if LATEST { offered > held } else { offered < held }
     }
 
     #[inline(always)]
@@ -73,7 +73,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
         row: usize,
         time: i64,
     ) {
-        if Self::replaces(held, time, || (offered.place)(row)) {
+        if Self::replaces(held, time, (offered.place)(row)) {
             *held = offered.row(row, time);
         }
     }
@@ -175,7 +175,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> Aggregate
     }
 
     fn merge(&self, into: &mut Row<V>, from: &Row<V>) {
-        if Self::replaces(into, from.time, || from.place) {
+        if Self::replaces(into, from.time, from.place) {
             into.clone_from(from);
         }
     }

@@ -4,11 +4,12 @@ use std::marker::PhantomData;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use fearless_simd::{Simd, dispatch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::rows::NO_COLUMN;
-use super::{Accumulator, Aggregate, Family, Request, Rows, erase};
+use super::rows::{NO_COLUMN, scatter};
+use super::{Accumulator, Aggregate, Family, Groups, Request, Rows, erase};
 use crate::Result;
 use crate::tuning::vectorised;
 use crate::value::{Bytes, Codec, Domain, Purpose, Value, Word};
@@ -41,6 +42,12 @@ trait Extremes<W>: Copy + Send + Sync + Serialize + DeserializeOwned + 'static {
     fn of(word: W) -> Self;
     fn with(self, other: Self) -> Self;
     fn get(self, greatest: bool) -> W;
+
+    /// What adds a word: with vectors, where they save a store.
+    #[inline(always)]
+    fn adder(_: impl Simd) -> impl Fn(&mut Self, W) {
+        |extremes, word| *extremes = extremes.with(Self::of(word))
+    }
 }
 
 #[derive(Clone, Copy, Serialize, serde::Deserialize)]
@@ -96,6 +103,12 @@ impl<W: Word> Extremes<W> for Both<W> {
     fn get(self, greatest: bool) -> W {
         if greatest { !self.0[1] } else { self.0[0] }
     }
+    #[inline(always)]
+    fn adder(simd: impl Simd) -> impl Fn(&mut Self, W) {
+        let lower = W::pair_lowerer(simd);
+        #[inline(always)]
+        move |both, word| both.0 = lower(both.0, word)
+    }
 }
 
 #[inline(always)]
@@ -133,14 +146,17 @@ impl<W: Word, E: Extremes<W>> Aggregate for ExtremeWords<W, E> {
         let words = W::column(&self.codec, &rows.args[0], rows.level)?;
         let columns = (&words[..], NO_COLUMN);
         match (rows.groups, rows.mask) {
-            // Narrower vectors have no minimum of 64-bit words, and do worse than no vectors.
-            #[cfg(target_arch = "x86_64")]
-            (super::Groups::Each(groups), None) if rows.level.as_avx512().is_some() => {
-                vectorised!(
-                    rows.level,
-                    super::rows::scatter(states, groups, columns, rows.ahead, add)
+            (Groups::Each(groups), None) => dispatch!(rows.level, simd => {
+                let add = E::adder(simd);
+                scatter(
+                    states,
+                    groups,
+                    columns,
+                    rows.ahead,
+                    #[inline(always)]
+                    |extremes, _, word, ()| add(extremes, word),
                 )
-            }
+            }),
             _ => rows.reduce_columns(states, columns, add, |state, run| {
                 *state = vectorised!(rows.level, with_run(*state, &words[run]))
             }),

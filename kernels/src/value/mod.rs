@@ -15,7 +15,7 @@ use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, ScalarBuf
 use arrow_data::ArrayData;
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::DataType;
-use fearless_simd::Level;
+use fearless_simd::{Level, Simd};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -130,6 +130,12 @@ pub(crate) trait Word:
 {
     const LEAST: Self;
     const GREATEST: Self;
+
+    /// What lowers a pair to a word and its complement, each where that is less.
+    #[inline(always)]
+    fn pair_lowerer(_: impl Simd) -> impl Fn([Self; 2], Self) -> [Self; 2] {
+        |pair, word| [pair[0].min(word), pair[1].min(!word)]
+    }
 }
 
 /// Evaluates `$body` with `$V` as the [`Value`] type of `$codec`.

@@ -7,7 +7,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray, NullArray};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, IntervalUnit};
-use fearless_simd::Level;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, i64x2};
 
 use super::{Codec, Domain, Purpose, Value, Word, fixed_width, native};
 use crate::Result;
@@ -151,6 +152,18 @@ impl Value for i128 {
 impl Word for i64 {
     const LEAST: Self = Self::MIN;
     const GREATEST: Self = Self::MAX;
+
+    #[inline(always)]
+    fn pair_lowerer(simd: impl Simd) -> impl Fn([Self; 2], Self) -> [Self; 2] {
+        let flip = i64x2::simd_from(simd, [0, -1]);
+        // If the compiler saw that a lane may be stored back unchanged, it would use a masked
+        // store, which takes AMD's processors twice as long as all the rest.
+        let zero = i64x2::splat(simd, std::hint::black_box(0));
+        #[inline(always)]
+        move |pair, word| {
+            (i64x2::splat(simd, word) ^ flip).min(i64x2::simd_from(simd, pair) | zero).into()
+        }
+    }
 }
 
 impl Word for i128 {
