@@ -19,6 +19,7 @@ use crate::plan::Layers;
 use crate::position::Positions;
 use crate::tuning::vectorised;
 use crate::value::native;
+use crate::value::numbers::to_float_in_lanes;
 
 /// Few enough that the places where they are written stay in cache.
 const BUCKETS: usize = 64;
@@ -36,15 +37,16 @@ pub(super) struct Table {
 impl Table {
     /// Gives each bucket an equal share of the table, in order of slice and then key.
     #[inline(always)]
-    fn buckets(self, times: &[i64], keys: &[u32], places: &mut [Place]) {
+    fn buckets(self, times: &[i64], keys: &[u32], buckets: &mut [u32]) {
         // Adding this leaves a rounded number in the low bits, which `as` would not vectorise.
         const ROUNDER: f64 = (3_u64 << 51) as f64;
         let (per_tick, per_key) = (1.0 / self.width as f64, 1.0 / self.keys as f64);
         let per_slice = BUCKETS as f64 / self.slices as f64;
-        for ((place, &time), &key) in places.iter_mut().zip(times).zip(keys) {
-            let slice = (time.wrapping_sub(self.from) as f64 * per_tick - 0.5 + ROUNDER) - ROUNDER;
-            let bucket = (slice + f64::from(key) * per_key) * per_slice - 0.5 + ROUNDER;
-            *place = [bucket.to_bits() as u16 % BUCKETS as u16, 0];
+        for ((bucket, &time), &key) in buckets.iter_mut().zip(times).zip(keys) {
+            let ticks = to_float_in_lanes(time.wrapping_sub(self.from));
+            let slice = (ticks * per_tick - 0.5 + ROUNDER) - ROUNDER;
+            let rounded = (slice + f64::from(key as i32) * per_key) * per_slice - 0.5 + ROUNDER;
+            *bucket = rounded.to_bits() as u32 % BUCKETS as u32;
         }
     }
 }
@@ -62,23 +64,19 @@ pub(super) struct Regrouper {
     table: Table,
     level: Level,
     opened: [Vec<Range<u32>>; BUCKETS],
-    bucket_rows: u16,
-    filled: [u16; BUCKETS],
+    bucket_rows: u32,
+    /// The places that each bucket has left.
+    free: [Range<u32>; BUCKETS],
     keys: Staged,
     times: Staged,
     positions: Option<Staged>,
     values: Vec<Values>,
 }
 
-/// A bucket, and a row in it.
-type Place = [u16; 2];
-
-/// One column of every bucket.
+/// One column of all buckets, side by side. A row's place is its index.
 struct Staged {
-    buckets: [MutableBuffer; BUCKETS],
+    bytes: MutableBuffer,
     width: usize,
-    /// The bucket that was last taken, to replace the next.
-    taken: Option<Buffer>,
 }
 
 struct Values {
@@ -89,36 +87,27 @@ struct Values {
 }
 
 impl Staged {
-    fn new(bucket_rows: usize, width: usize) -> Self {
-        Self {
-            buckets: std::array::from_fn(|_| MutableBuffer::from_len_zeroed(bucket_rows * width)),
-            width,
-            taken: None,
-        }
+    fn new(places: usize, width: usize) -> Self {
+        Self { bytes: MutableBuffer::from_len_zeroed(places * width), width }
     }
 
-    fn put<T: ArrowNativeType>(&mut self, places: &[Place], values: &[T]) {
-        let buckets = self.buckets.each_mut().map(MutableBuffer::typed_data_mut::<T>);
-        for (&[bucket, row], &value) in places.iter().zip(values) {
-            let place = &mut buckets[usize::from(bucket) % BUCKETS][usize::from(row)];
+    fn put<T: ArrowNativeType>(&mut self, places: &[u32], values: &[T]) {
+        let all = self.bytes.typed_data_mut::<T>();
+        for (&place, &value) in places.iter().zip(values) {
+            let place = &mut all[place as usize];
             *place = value;
             // Too many buckets fill at once for the processor to see where each goes next.
             fetch::hint(std::ptr::from_ref(place).wrapping_add(16));
         }
     }
 
-    /// Empties a bucket that has `count` rows.
-    fn take(&mut self, bucket: usize, count: usize) -> Buffer {
-        let spare = self.taken.take().and_then(|taken| taken.into_mutable().ok());
-        let spare =
-            spare.unwrap_or_else(|| MutableBuffer::from_len_zeroed(self.buckets[bucket].len()));
-        let rows = std::mem::replace(&mut self.buckets[bucket], spare);
-        self.taken.insert(rows.into()).slice_with_length(0, count * self.width)
+    fn copy(&self, places: &Range<usize>) -> Buffer {
+        self.bytes[places.start * self.width..places.end * self.width].into()
     }
 }
 
 impl Values {
-    fn put(&mut self, places: &[Place], array: &ArrayRef) {
+    fn put(&mut self, places: &[u32], array: &ArrayRef) {
         let staged = &mut self.staged;
         match staged.width {
             1 => staged.put::<u8>(places, &native(array)),
@@ -133,27 +122,31 @@ impl Values {
                 Some(nulls) => nulls.iter().map(|is_valid| u8::from(!is_valid)).collect(),
                 None => vec![0; array.len()],
             };
-            let bucket_rows = staged.buckets[0].len() / staged.width;
-            self.is_null.get_or_insert_with(|| Staged::new(bucket_rows, 1)).put(places, &flags);
+            let fresh = || Staged::new(staged.bytes.len() / staged.width, 1);
+            self.is_null.get_or_insert_with(fresh).put(places, &flags);
         }
     }
 
-    fn take(&mut self, bucket: usize, count: usize) -> Result<ArrayRef> {
-        let nulls = self.is_null.as_mut().map(|flags| {
-            let flags = flags.take(bucket, count);
-            BooleanBuffer::collect_bool(count, |row| flags[row] == 0).into()
+    fn copy(&self, places: &Range<usize>) -> Result<ArrayRef> {
+        let nulls = self.is_null.as_ref().map(|flags| {
+            let flags = &flags.bytes[places.clone()];
+            BooleanBuffer::collect_bool(flags.len(), |row| flags[row] == 0).into()
         });
-        let data = ArrayData::builder(self.data_type.clone()).len(count).nulls(nulls);
-        Ok(make_array(data.add_buffer(self.staged.take(bucket, count)).build()?))
+        let data = ArrayData::builder(self.data_type.clone()).len(places.len()).nulls(nulls);
+        Ok(make_array(data.add_buffer(self.staged.copy(places)).build()?))
     }
+}
+
+fn places(bucket: usize, bucket_rows: u32) -> Range<u32> {
+    bucket as u32 * bucket_rows..(bucket as u32 + 1) * bucket_rows
 }
 
 impl Regrouper {
     /// `None` unless all values are numbers, times or the like.
     pub(super) fn new(plan: &Layers, table: Table) -> Option<Self> {
         // Not a power of two, or all buckets would compete for the same cache sets.
-        let bucket_rows = u16::try_from(plan.tuning.partition_groups / 7 + 2).ok()?;
-        let staged = |width| Staged::new(bucket_rows.into(), width);
+        let bucket_rows = u32::from(u16::try_from(plan.tuning.partition_groups / 7 + 2).ok()?);
+        let staged = |width| Staged::new(BUCKETS * bucket_rows as usize, width);
         let values = |place| {
             let data_type = plan.input.value_type(place).clone();
             // Intervals are aligned as their parts, not as a number of their width.
@@ -168,7 +161,7 @@ impl Regrouper {
             level: plan.tuning.level,
             opened: [const { Vec::new() }; BUCKETS],
             bucket_rows,
-            filled: [0; BUCKETS],
+            free: std::array::from_fn(|bucket| places(bucket, bucket_rows)),
             keys: staged(size_of::<u32>()),
             times: staged(size_of::<i64>()),
             positions: plan.uses_order.then(|| staged(size_of::<i64>())),
@@ -182,10 +175,10 @@ impl Regrouper {
         keys: &[u32],
         mut fold: impl FnMut(Shuffled) -> Result<()>,
     ) -> Result<()> {
-        let (mut start, mut places) = (0, vec![[0; 2]; keys.len()]);
+        let (mut start, mut places) = (0, vec![0; keys.len()]);
         vectorised!(self.level, self.table.buckets(&block.times, keys, &mut places));
         while start < keys.len() {
-            let count = self.place(&mut places[start..]);
+            let (count, full) = self.place(&mut places[start..]);
             let places = &places[start..][..count];
             self.keys.put(places, &keys[start..]);
             self.times.put(places, &block.times[start..]);
@@ -196,35 +189,36 @@ impl Regrouper {
                 values.put(places, &array.slice(start, count));
             }
             start += count;
-            let bucket = usize::from(places[count - 1][0]);
-            if self.filled[bucket] == self.bucket_rows {
+            if let Some(bucket) = full {
                 self.take(bucket, &mut fold)?;
             }
         }
         Ok(())
     }
 
-    /// Gives rows their places in their buckets until one is full, and returns how many have one.
-    fn place(&mut self, places: &mut [Place]) -> usize {
-        let bucket_rows = self.bucket_rows;
-        let fills = |[bucket, row]: &mut Place| {
-            let filled = &mut self.filled[usize::from(*bucket) % BUCKETS];
-            (*row, *filled) = (*filled, *filled + 1);
-            *filled == bucket_rows
-        };
-        places.iter_mut().position(fills).map_or(places.len(), |last| last + 1)
+    /// Replaces rows' buckets with places in them, until one is full. Returns how many rows have a
+    /// place, and that bucket.
+    fn place(&mut self, rows: &mut [u32]) -> (usize, Option<usize>) {
+        for (row, count) in rows.iter_mut().zip(1..) {
+            let bucket = *row as usize % BUCKETS;
+            let free = &mut self.free[bucket];
+            (*row, free.start) = (free.start, free.start + 1);
+            if free.start == free.end {
+                return (count, Some(bucket));
+            }
+        }
+        (rows.len(), None)
     }
 
     fn take(&mut self, bucket: usize, fold: impl FnOnce(Shuffled) -> Result<()>) -> Result<()> {
-        let count = usize::from(std::mem::take(&mut self.filled[bucket]));
-        let positions = match &mut self.positions {
-            Some(staged) => {
-                Positions::Listed { all: staged.take(bucket, count).into(), ascend: false }
-            }
-            None => Positions::consecutive(0, 0..count),
+        let free = std::mem::replace(&mut self.free[bucket], places(bucket, self.bucket_rows));
+        let rows = self.free[bucket].start as usize..free.start as usize;
+        let positions = match &self.positions {
+            Some(staged) => Positions::Listed { all: staged.copy(&rows).into(), ascend: false },
+            None => Positions::consecutive(0, 0..rows.len()),
         };
-        let values = self.values.iter_mut().map(|values| values.take(bucket, count));
-        let times: ScalarBuffer<i64> = self.times.take(bucket, count).into();
+        let values = self.values.iter().map(|values| values.copy(&rows));
+        let times: ScalarBuffer<i64> = self.times.copy(&rows).into();
         let block = Block {
             extent: Extent::of(&times, self.level),
             times,
@@ -232,7 +226,7 @@ impl Regrouper {
             keys: Vec::new(),
             values: values.collect::<Result<_>>()?,
         };
-        let ids = &mut self.keys.take(bucket, count).typed_data().to_vec();
+        let ids = &mut self.keys.bytes.typed_data_mut()[rows];
         fold(Shuffled { block: &block, ids, opened: &mut self.opened[bucket] })
     }
 
@@ -248,7 +242,7 @@ impl Regrouper {
         values
             .chain(own)
             .flatten()
-            .map(|staged| staged.buckets.len() * staged.buckets[0].len())
+            .map(|staged| staged.bytes.len())
             .sum()
     }
 }
