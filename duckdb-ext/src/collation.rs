@@ -5,6 +5,8 @@
 //! types it is a blob that compares as DuckDB would, and the query is changed to compare that. For
 //! all others it is a constant that nothing reads.
 
+use std::sync::OnceLock;
+
 use arrow_array::{Array, BinaryViewArray};
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::{DataType, SortOptions};
@@ -159,8 +161,15 @@ fn substitute_key(query: &mut Query, column: &str, companion: &str) -> Vec<Strin
 /// `transom_collate(value)`. DuckDB normalises the argument after the return type is settled.
 struct Collate;
 
+struct Bound {
+    blob: ColumnType,
+    unused: Value,
+    /// Only the result's type tells, since binding sees the argument as it was normalised.
+    is_plain: OnceLock<bool>,
+}
+
 impl ScalarFunction for Collate {
-    type Bound = (ColumnType, Value);
+    type Bound = Bound;
     const COLLATES: bool = true;
 
     fn return_type(&self, arguments: Arguments, context: Context) -> Result<LogicalType> {
@@ -172,17 +181,21 @@ impl ScalarFunction for Collate {
         LogicalType::simple(context, id)
     }
 
-    fn bind(&self, _: Arguments, context: Context) -> Result<Self::Bound> {
-        Ok((ColumnType::for_arrow(context, &DataType::Binary)?, Value::integer(context, 0)?))
+    fn bind(&self, _: Arguments, context: Context) -> Result<Bound> {
+        Ok(Bound {
+            blob: ColumnType::for_arrow(context, &DataType::Binary)?,
+            unused: Value::integer(context, 0)?,
+            is_plain: OnceLock::new(),
+        })
     }
 
-    fn run(
-        &self,
-        (blob, unused): &Self::Bound,
-        arguments: &[Vector],
-        result: Vector,
-    ) -> Result<()> {
-        if !result.logical_type()?.equals(blob.logical())? {
+    fn run(&self, bound: &Bound, arguments: &[Vector], result: Vector) -> Result<()> {
+        let Bound { blob, unused, is_plain } = bound;
+        if is_plain.get().is_none() {
+            let is_blob = result.logical_type()?.equals(blob.logical())?;
+            is_plain.get_or_init(|| !is_blob);
+        }
+        if is_plain.get() == Some(&true) {
             return result.repeat(unused, result.rows()?);
         }
         let values = ColumnType::new(arguments[0].logical_type()?)?.read(arguments[0])?;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow_buffer::bit_iterator::BitSliceIterator;
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_select::filter::FilterBuilder;
 use fearless_simd::Level;
@@ -142,13 +143,32 @@ pub(crate) fn for_each_block(
 ) -> Result<()> {
     plan.input.check(batch)?;
     let (rows, step) = (batch.num_rows(), plan.tuning.block_rows);
-    for start in (0..rows).step_by(step) {
-        let block = block(plan, batch, position, start..rows.min(start + step))?;
-        if block.len() > 0 {
-            take(block)?;
+    let nulls = plan.input.time.and_then(|time| batch.column(time).nulls());
+    let mut take_rows = |rows| match block(plan, batch, position, rows)? {
+        block if block.len() > 0 => take(block),
+        _ => Ok(()),
+    };
+    for rows in (0..rows).step_by(step).map(|start| start..rows.min(start + step)) {
+        match nulls.and_then(|nulls| long_valid_runs(nulls, rows.clone(), step / 16)) {
+            Some(runs) => runs.into_iter().try_for_each(&mut take_rows)?,
+            None => take_rows(rows)?,
         }
     }
     Ok(())
+}
+
+/// The runs between NULLs, if there is at most one for every `length` rows. A block for each then
+/// costs less than copying the columns without the NULLs.
+fn long_valid_runs(
+    nulls: &NullBuffer,
+    rows: Range<usize>,
+    length: usize,
+) -> Option<Vec<Range<usize>>> {
+    let most = rows.len() / length.max(1);
+    let runs = BitSliceIterator::new(nulls.validity(), nulls.offset() + rows.start, rows.len());
+    let runs: Vec<_> =
+        runs.map(|(start, end)| rows.start + start..rows.start + end).take(most + 1).collect();
+    (runs.len() <= most).then_some(runs)
 }
 
 fn block(

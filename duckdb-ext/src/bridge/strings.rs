@@ -41,14 +41,17 @@ pub unsafe fn read(
     nulls: Option<NullBuffer>,
     data_type: &DataType,
 ) -> Result<ArrayRef> {
-    let (views, buffers) = match &nulls {
-        None if all_inline(&strings) => (strings, Vec::new()),
-        None => unsafe { copy_long(strings.to_vec()) },
+    let strings = match &nulls {
+        None => strings,
         Some(nulls) => {
-            let cleared =
-                strings.iter().zip(nulls).map(|(&string, valid)| string * u128::from(valid));
-            unsafe { copy_long(cleared.collect()) }
+            let mut cleared = strings.to_vec();
+            (!nulls.inner()).set_indices().for_each(|row| cleared[row] = 0);
+            cleared.into()
         }
+    };
+    let (views, buffers) = match all_inline(&strings) {
+        true => (strings, Vec::new()),
+        false => unsafe { copy_long(Vec::from(strings)) },
     };
     Ok(match data_type {
         DataType::Utf8View => unsafe { array::<StringViewType>(views, buffers, nulls) },

@@ -154,7 +154,12 @@ pub(super) fn vectors<'a>(
     count: impl FnOnce([*mut u64; 4]) -> Result<()>,
     get: impl Fn(u64) -> Result<sys::duckdb_v2_vector_handle>,
 ) -> Result<Vec<Vector<'a>>> {
-    (0..count_arguments(count)?).map(|index| get(index).map(Vector::new)).collect()
+    let count = count_arguments(count)?;
+    let mut vectors = Vec::with_capacity(count as usize);
+    for index in 0..count {
+        vectors.push(Vector::new(get(index)?));
+    }
+    Ok(vectors)
 }
 
 /// The arguments of a call that is being bound.

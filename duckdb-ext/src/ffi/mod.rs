@@ -68,18 +68,20 @@ type ErrorSlot = *mut sys::duckdb_v2_error_info_handle;
 
 owned!(ErrorInfo(duckdb_v2_error_info_handle, duckdb_v2_error_info_destroy));
 
+#[inline]
 fn check(code: sys::DUCKDB_V2_ERROR, error: sys::duckdb_v2_error_info_handle) -> Result<()> {
-    if code == DUCKDB_V2_ERROR_NONE {
-        return Ok(());
-    }
-    let error = ErrorInfo(error);
+    if code == DUCKDB_V2_ERROR_NONE { Ok(()) } else { Err(failure(&ErrorInfo(error))) }
+}
+
+#[cold]
+fn failure(error: &ErrorInfo) -> Error {
     let mut text = sys::duckdb_v2_str::default();
     // SAFETY: the text is borrowed from `error`, which is still alive when it is copied.
-    Err(Error::Invalid(unsafe {
+    Error::Invalid(unsafe {
         // Without the kind of error, which DuckDB puts before the message again.
         sys::duckdb_v2_error_info_get_raw_text(error.0, &mut text);
         copy_text(text)
-    }))
+    })
 }
 
 /// # Safety

@@ -114,7 +114,7 @@ impl<Y: Point, X: Point> Aggregate for Covariance<Y, X> {
     fn update(&self, rows: &Rows<'_>, states: &mut [Self::State]) -> Result<()> {
         let ys = &Y::column(&rows.args[0], rows.level)[..];
         let xs = &X::column(&rows.args[1], rows.level)[..ys.len()];
-        rows.for_each(states, |state, row| state.add((ys[row], xs[row])));
+        Centred::update(rows, states, move |row| (ys[row], xs[row]));
         Ok(())
     }
 

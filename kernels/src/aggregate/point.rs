@@ -46,7 +46,7 @@ impl Point for f64 {
 }
 
 macro_rules! integer_point {
-    ($integer:ty, $column:expr, $in_lanes:expr) => {
+    ($integer:ty, $column:expr $(, $in_lanes:expr)?) => {
         impl Point for $integer {
             fn column(array: &ArrayRef, level: Level) -> ScalarBuffer<Self> {
                 $column(array, level)
@@ -55,10 +55,12 @@ macro_rules! integer_point {
             fn to_float(self) -> f64 {
                 numbers::wide_to_float(self.into())
             }
-            #[inline(always)]
-            fn to_float_in_lanes(self) -> f64 {
-                $in_lanes(self)
-            }
+            $(
+                #[inline(always)]
+                fn to_float_in_lanes(self) -> f64 {
+                    $in_lanes(self)
+                }
+            )?
             #[inline(always)]
             fn minus(self, other: Self) -> f64 {
                 self.checked_sub(other)
@@ -76,7 +78,7 @@ macro_rules! integer_point {
     };
 }
 integer_point!(i64, numbers::integers, numbers::to_float_in_lanes);
-integer_point!(i128, |array, _| numbers::wide_integers(array), numbers::wide_to_float);
+integer_point!(i128, |array, _| numbers::wide_integers(array));
 
 /// Evaluates `$body` with `$P` as the [`Point`] type of a [`Number`](numbers::Number).
 macro_rules! with_point {

@@ -83,6 +83,15 @@ impl<'a> Rows<'a> {
         self.positions.all()
     }
 
+    /// Each group that has had no row before, with its first, if all those are known.
+    pub(crate) fn all_openers(&self) -> Option<impl Iterator<Item = (usize, usize)>> {
+        let (true, Groups::Each(groups), None) = (self.arrival.follows, self.groups, self.mask)
+        else {
+            return None;
+        };
+        Some(self.arrival.openers.iter().map(|&row| (groups[row as usize] as usize, row as usize)))
+    }
+
     /// If the rows have few groups, and neighbouring ones: each of them with its last row.
     pub(crate) fn last_rows(&self, groups: &[u32]) -> Option<impl Iterator<Item = (usize, usize)>> {
         #[inline(always)]

@@ -6,6 +6,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Rows;
 use super::point::Point;
 
 /// A centre far from the mean costs as many bits as this count of rows has.
@@ -92,15 +93,34 @@ pub(super) struct Centred<D> {
 }
 
 impl<D: Deviations> Centred<D> {
+    /// Adds rows, whose values `row_at` gives, to their states.
     #[inline(always)]
-    pub(super) fn add(&mut self, row: D::Row) {
-        if self.count == 0 {
-            self.sums = D::around(row);
-        } else if self.count.is_multiple_of(ROWS_PER_CENTRE) {
-            self.recentre();
+    pub(super) fn update(
+        rows: &Rows<'_>,
+        states: &mut [Self],
+        row_at: impl Fn(usize) -> D::Row + Copy,
+    ) {
+        // Where groups are small, a branch on whether a row is the first is often mispredicted.
+        if let Some(openers) = rows.all_openers() {
+            openers.for_each(|(group, row)| states[group].sums = D::around(row_at(row)));
+            return rows.for_each(states, move |state, row| state.add(row_at(row)));
         }
+        rows.for_each(states, move |state, row| {
+            if state.count == 0 {
+                state.sums = D::around(row_at(row));
+            }
+            state.add(row_at(row));
+        });
+    }
+
+    /// Adds a row, once there is a centre.
+    #[inline(always)]
+    fn add(&mut self, row: D::Row) {
         self.count = self.count.wrapping_add(1);
         self.sums.add(row);
+        if self.count.is_multiple_of(ROWS_PER_CENTRE) {
+            self.recentre();
+        }
     }
 
     pub(super) fn merge(&mut self, other: &Self) {

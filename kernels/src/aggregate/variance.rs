@@ -52,7 +52,7 @@ impl<P: Point> Aggregate for Variance<P> {
 
     fn update(&self, rows: &Rows<'_>, states: &mut [Self::State]) -> Result<()> {
         let values = &P::column(&rows.args[0], rows.level)[..];
-        rows.for_each(states, |state, row| state.add(values[row]));
+        Centred::update(rows, states, move |row| values[row]);
         Ok(())
     }
 

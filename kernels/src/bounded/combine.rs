@@ -102,9 +102,11 @@ impl Combined {
 /// Drops the groups that this grid has no window for.
 fn relabel(mut segment: Segment, ids: &[u32], aligned: Option<&Grid>) -> Result<Segment> {
     let Segment { labels, dropped, .. } = &mut segment;
-    labels.keys.iter_mut().for_each(|key| *key = ids[*key as usize]);
-
+    if !ids.is_empty() {
+        labels.keys.iter_mut().for_each(|key| *key = ids[*key as usize]);
+    }
     if let Some(mut slices) = aligned.map(SliceCache::new) {
+        labels.is_irregular = true;
         for (group, from) in labels.from.iter_mut().enumerate() {
             match slices.get(*from)? {
                 slice if slice.covered => *from = slice.from,
@@ -260,10 +262,11 @@ fn deal(
     splitters: &[i128],
     of_keys: Option<&[u32]>,
 ) -> Dealt {
-    let divides_slices = splitters.iter().any(|&splitter| splitter as u32 != 0);
+    let divides_slices = || splitters.iter().any(|&splitter| splitter as u32 != 0);
+    let ascends = || !labels.is_irregular || labels.from.is_sorted();
     let mut partitions = match of_keys {
         Some(of_keys) => labels.keys.iter().map(|&key| of_keys[key as usize]).collect(),
-        None if divides_slices || !dropped.is_empty() || !labels.from.is_sorted() => {
+        None if divides_slices() || !dropped.is_empty() || !ascends() => {
             partitions_by_time(&labels, splitters)
         }
         None => {
@@ -272,13 +275,13 @@ fn deal(
             };
             let offsets =
                 [0].into_iter().chain(splitters.iter().map(start)).chain([labels.len()]).collect();
-            return Dealt { order: (0..labels.len() as u32).collect(), labels, states, offsets };
+            return Dealt { labels, states, order: None, offsets };
         }
     };
     let unread = splitters.len() as u32 + 1;
     dropped.iter().for_each(|&group| partitions[group as usize] = unread);
     let (order, offsets) = counting_sort(&partitions, unread as usize + 1);
-    Dealt { labels, states, order, offsets }
+    Dealt { labels, states, order: Some(order), offsets }
 }
 
 /// The indices of `buckets` in order of their bucket, and where each bucket starts and ends.

@@ -1,6 +1,6 @@
 //! The newest slice of all, where ordered input spends all its time.
 
-use std::hint::{cold_path, select_unpredictable};
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::segment::Labels;
@@ -14,20 +14,12 @@ pub(super) struct Frontier {
     pub(super) groups: Vec<u32>,
     /// Room for the key and row of each group that a block opens.
     opened: Vec<[u32; 2]>,
-    /// By about the last four fetches of rows.
-    recently_opened: usize,
 }
 
 impl Frontier {
     /// One that has reached no slice.
     pub(super) fn new() -> Self {
-        Self {
-            from: i64::MIN,
-            first_group: 0,
-            groups: Vec::new(),
-            opened: Vec::new(),
-            recently_opened: 0,
-        }
+        Self { from: i64::MIN, first_group: 0, groups: Vec::new(), opened: Vec::new() }
     }
 
     /// Whether the slice is the frontier, which moves to it if it is newer.
@@ -56,13 +48,10 @@ impl Frontier {
             ids[rows.clone()].chunks_mut(fetch::ROWS).zip(rows.clone().step_by(fetch::ROWS))
         {
             fetcher.fetch(row..row + ids.len());
-            let before = count;
-            // If many rows open a group, a branch on that is often mispredicted.
-            count = match self.recently_opened > 32 {
-                true => self.open::<false>(ids, row as u32, next, count),
-                false => self.open::<true>(ids, row as u32, next, count),
-            };
-            self.recently_opened = self.recently_opened - self.recently_opened / 4 + count - before;
+            let known = known_groups(&self.groups, self.first_group, ids);
+            if known < ids.len() {
+                count = self.open(&mut ids[known..], (row + known) as u32, next, count);
+            }
         }
         let opened = &self.opened;
         labels.keys.extend(opened[..count].iter().map(|[key, _]| key));
@@ -71,43 +60,42 @@ impl Frontier {
     }
 
     /// Numbers new groups from `next` on, lists them after the first `count` in `opened`, and
-    /// returns how many there then are.
-    #[inline(always)]
-    fn open<const BRANCHES: bool>(
-        &mut self,
-        ids: &mut [u32],
-        first_row: u32,
-        next: u32,
-        mut count: usize,
-    ) -> usize {
+    /// returns how many there then are. Which rows open one cannot be predicted, so each is written
+    /// as if it did.
+    #[inline(never)]
+    fn open(&mut self, ids: &mut [u32], first_row: u32, next: u32, mut count: usize) -> usize {
         let (groups, opened, first) =
             (&mut self.groups[..], &mut self.opened[..], self.first_group);
-        let mut assign = |id: &mut u32, row| {
+        for (id, row) in ids.iter_mut().zip(first_row..) {
             let group = &mut groups[*id as usize];
-            // One comparison rules out both older groups and NO_GROUP.
-            let is_new = group.wrapping_add(1) <= first;
-            if is_new || !BRANCHES {
-                if BRANCHES {
-                    cold_path();
-                }
-                opened[count] = [*id, row];
-                *group = select_unpredictable(is_new, next + count as u32, *group);
-                count += usize::from(is_new);
-            }
+            let is_new = is_stale(*group, first);
+            opened[count] = [*id, row];
+            *group = select_unpredictable(is_new, next + count as u32, *group);
+            count += usize::from(is_new);
             *id = *group;
-        };
-        match <&mut [u32; fetch::ROWS]>::try_from(&mut *ids) {
-            Ok(all) => {
-                for (eight, row) in
-                    all.as_chunks_mut::<8>().0.iter_mut().zip((first_row..).step_by(8))
-                {
-                    for (lane, id) in eight.iter_mut().enumerate() {
-                        assign(id, row + lane as u32);
-                    }
-                }
-            }
-            Err(_) => ids.iter_mut().zip(first_row..).for_each(|(id, row)| assign(id, row)),
         }
         count
     }
+}
+
+/// One comparison rules out both the groups before `first` and `NO_GROUP`.
+#[inline(always)]
+fn is_stale(group: u32, first: u32) -> bool {
+    group.wrapping_add(1) <= first
+}
+
+/// Replaces keys with their groups until one has none, and returns how many had. It leaves the
+/// last few to the caller.
+#[inline(never)]
+fn known_groups(groups: &[u32], first: u32, ids: &mut [u32]) -> usize {
+    let eights = ids.as_chunks_mut::<8>().0;
+    for (index, eight) in eights.iter_mut().enumerate() {
+        for (lane, id) in eight.iter_mut().enumerate() {
+            match groups.get(*id as usize) {
+                Some(&group) if !is_stale(group, first) => *id = group,
+                _ => return 8 * index + lane,
+            }
+        }
+    }
+    8 * eights.len()
 }

@@ -125,7 +125,7 @@ impl Part {
     pub(super) fn close_groups(&mut self, plan: &Layers) -> Result<usize> {
         self.finish(plan)?;
         if let Grouping::Slices(slices) = &mut self.grouping {
-            slices.close_groups(&self.open.labels);
+            slices.close_groups(&mut self.open.labels);
         }
         Ok(self.groups())
     }

@@ -37,7 +37,7 @@ fn claim(after_last: &mut u32, next: Next) -> u32 {
 
 impl Partition {
     pub(super) fn new(combined: &Combined, parts: &[Arc<Dealt>], index: usize) -> Self {
-        let groups = parts.iter().map(|part| part.groups(index).len()).sum();
+        let groups = parts.iter().map(|part| part.places(index).len()).sum();
         let mut partition = Self {
             panes: Panes::with_capacity(groups),
             keys: Vec::with_capacity(groups),
@@ -58,15 +58,10 @@ impl Partition {
         index: usize,
         groups: usize,
     ) {
+        let listed: Vec<_> = parts.iter().map(|dealt| dealt.groups(index)).collect();
         let mut runs = Vec::new();
-        for (part, dealt) in parts.iter().enumerate() {
-            let from = |group: &u32| dealt.labels.from[*group as usize];
-            runs.extend(
-                dealt
-                    .groups(index)
-                    .chunk_by(|a, b| from(a) == from(b))
-                    .map(|run| (from(&run[0]), part, run)),
-            );
+        for (part, (dealt, groups)) in parts.iter().zip(&listed).enumerate() {
+            runs.extend(dealt.by_slice(groups).map(|(from, run)| (from, part, run)));
         }
         runs.sort_by_key(|run| run.0);
         let keys = combined.keys.first().map_or(1, |keys| keys.len());
@@ -103,6 +98,15 @@ impl Partition {
             let first_of_slice = pane;
             for &(_, part, groups) in slice {
                 let keys = &parts[part].labels.keys[..];
+                if slice.len() == 1 && !parts[part].labels.is_irregular {
+                    let panes =
+                        pane_keys[pane as usize..].iter_mut().zip(&mut cells[pane as usize..]);
+                    for ((key, cell), &group) in panes.zip(groups) {
+                        (*key, *cell) = (keys[group as usize], Cell { part: part as u32, group });
+                    }
+                    pane += groups.len() as u32;
+                    continue;
+                }
                 more.resize(more.len().max(count + groups.len()), Default::default());
                 for &group in groups {
                     let (key, cell) = (keys[group as usize], Cell { part: part as u32, group });
@@ -125,12 +129,10 @@ impl Partition {
         let (mut keys, mut groups) = (Vec::new(), Vec::new());
         for (part, dealt) in parts.iter().enumerate() {
             let (labels, part) = (&dealt.labels, part as u32);
-            keys.extend(dealt.groups(index).iter().map(|&group| labels.keys[group as usize]));
+            let own = dealt.groups(index);
+            keys.extend(own.iter().map(|&group| labels.keys[group as usize]));
             groups.extend(
-                dealt
-                    .groups(index)
-                    .iter()
-                    .map(|&group| (labels.from[group as usize], Cell { part, group })),
+                own.iter().map(|&group| (labels.from[group as usize], Cell { part, group })),
             );
         }
         let (least, greatest) =

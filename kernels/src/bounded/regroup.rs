@@ -239,10 +239,6 @@ impl Regrouper {
         let values =
             self.values.iter().flat_map(|values| [Some(&values.staged), values.is_null.as_ref()]);
         let own = [Some(&self.keys), Some(&self.times), self.positions.as_ref()];
-        values
-            .chain(own)
-            .flatten()
-            .map(|staged| staged.bytes.len())
-            .sum()
+        values.chain(own).flatten().map(|staged| staged.bytes.len()).sum()
     }
 }

@@ -13,6 +13,8 @@ pub(super) struct Labels {
     pub(super) last: Vec<i64>,
     /// For one block: rows that opened a group.
     pub(super) openers: Vec<u32>,
+    /// Unless this is set, the slices ascend, and no key has two groups in one.
+    pub(super) is_irregular: bool,
 }
 
 impl Labels {
@@ -20,9 +22,10 @@ impl Labels {
         self.keys.len()
     }
 
-    /// Adds a group.
+    /// Adds a group of any key and slice.
     #[inline]
     pub(super) fn push(&mut self, key: u32, from: i64) -> u32 {
+        self.is_irregular = true;
         self.keys.push(key);
         self.from.push(from);
         (self.keys.len() - 1) as u32

@@ -3,6 +3,8 @@
 //! A key belongs to the first part that has it. Finding that only reads the parts' tables, so all
 //! threads can take part, where adding keys to one table would be left to one.
 
+use std::hint::select_unpredictable;
+
 use arrow_array::{Array, ArrayRef};
 use arrow_select::concat::concat;
 
@@ -14,7 +16,7 @@ use crate::{Result, limits};
 pub(super) struct SharedKeys {
     /// The key columns, by shared id.
     pub(super) columns: Vec<ArrayRef>,
-    /// For each part, the shared ids of its own. The first part's stay the same.
+    /// For each part, the shared ids of its own. The first part's stay the same, and are not listed.
     pub(super) ids: Vec<Vec<u32>>,
     pub(super) count: usize,
 }
@@ -29,12 +31,13 @@ impl SharedKeys {
         let shares = parallel::map(shares.collect(), threads, |(part, ids)| {
             Share::new(parts, part, ids.map(|id| id as u32).collect())
         })?;
-        let (mut ids, mut count) = (vec![Vec::new(); parts.len()], 0);
-        for Share { part, owners, .. } in &shares {
+        let mut ids = vec![Vec::new(); parts.len()];
+        let mut count = parts.first().map_or(0, Keys::len);
+        for Share { part, owners, .. } in shares.iter().filter(|share| share.part > 0) {
             for &(owner, id) in owners {
                 let is_own = owner as usize == *part;
-                let shared = if is_own { count as u32 } else { ids[owner as usize][id as usize] };
-                ids[*part].push(shared);
+                let earlier = ids[owner as usize].get(id as usize).map_or(id, |&shared| shared);
+                ids[*part].push(select_unpredictable(is_own, count as u32, earlier));
                 count += usize::from(is_own);
             }
         }

@@ -264,7 +264,8 @@ impl SliceGroups {
         self.older.groups
     }
 
-    pub(super) fn close_groups(&mut self, labels: &Labels) {
+    pub(super) fn close_groups(&mut self, labels: &mut Labels) {
+        labels.is_irregular = true;
         self.first_open = labels.len() as u32;
         (self.frontier.from, self.frontier.first_group) = (i64::MIN, self.first_open);
         self.older = Revisited::default();

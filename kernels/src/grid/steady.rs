@@ -107,7 +107,7 @@ impl Steady {
         Slice { from, to: from + self.step, covered: true }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn window_after(&self, stretch: &Stretch, time: i64) -> Bounds {
         let into_period = (time - stretch.phase).rem_euclid(self.period);
         let start = time - into_period;

@@ -137,6 +137,7 @@ impl Sheet {
     }
 
     /// Adds a row for each key, whose window is one pane. Not with fill or tails.
+    #[inline]
     pub(crate) fn push_each(&mut self, keys: &[u32], bounds: &Bounds, panes: Range<usize>) {
         if self.single_panes.end != panes.start {
             self.list_single_panes();
@@ -145,6 +146,9 @@ impl Sheet {
         self.single_panes.end = panes.end;
         if !self.windows.is_empty() {
             self.list_single_panes();
+        }
+        if let &[key] = keys {
+            return self.label(key, bounds);
         }
         self.keys.extend_from_slice(keys);
         self.starts.resize(self.keys.len(), bounds.start);
