@@ -21,6 +21,7 @@ mod sessions;
 mod shared_keys;
 mod slices;
 mod split;
+mod staged;
 mod stretches;
 mod windows;
 

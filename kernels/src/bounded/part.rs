@@ -91,21 +91,26 @@ impl Part {
         self.make_room(plan, block.len())?;
         let keys = self.keys.len();
         let any_outside = match &mut self.grouping {
-            Grouping::Slices(slices) if slices.is_shuffled(plan, block) => {
-                if self.regrouper.is_none() {
-                    let table = slices.expect_shuffled(plan, block, keys, &mut self.open)?;
-                    self.regrouper = Regrouper::new(plan, table);
+            Grouping::Slices(slices) => {
+                if slices.is_shuffled(plan, block, ids, keys) {
+                    let table = slices.table(block, keys)?;
+                    let mut fold =
+                        |rows: Shuffled| slices.fold_shuffled(plan, rows, keys, &mut self.open);
+                    if self.regrouper.is_none() {
+                        self.regrouper = Regrouper::new(plan, table);
+                    }
+                    match &mut self.regrouper {
+                        Some(regrouper) => regrouper.push(block, ids, keys, fold)?,
+                        None => {
+                            let opened = &mut Vec::new();
+                            fold(Shuffled { block, ids, opened, slices: table.slices })?
+                        }
+                    }
+                    self.note(block);
+                    return Ok(());
                 }
-                let mut fold =
-                    |rows: Shuffled| slices.fold_shuffled(plan, rows, keys, &mut self.open);
-                match &mut self.regrouper {
-                    Some(regrouper) => regrouper.push(block, ids, fold)?,
-                    None => fold(Shuffled { block, ids, opened: &mut Vec::new() })?,
-                }
-                self.note(block);
-                return Ok(());
+                slices.assign(block, ids, keys, &mut self.open.labels)?
             }
-            Grouping::Slices(slices) => slices.assign(block, ids, keys, &mut self.open.labels)?,
             Grouping::Sessions(sessions) => {
                 sessions.assign(&block.times, ids, keys, &mut self.open.labels);
                 false

@@ -6,23 +6,16 @@
 
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef, make_array};
-use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, MutableBuffer, ScalarBuffer, i256};
-use arrow_data::ArrayData;
-use arrow_schema::DataType;
+use arrow_buffer::ScalarBuffer;
 use fearless_simd::Level;
 
+use super::staged::{BUCKETS, Staged, StagedValues};
 use crate::Result;
 use crate::block::{Block, Extent};
-use crate::fetch;
 use crate::plan::Layers;
 use crate::position::Positions;
 use crate::tuning::vectorised;
-use crate::value::native;
 use crate::value::numbers::to_float_in_lanes;
-
-/// Few enough that the places where they are written stay in cache.
-const BUCKETS: usize = 64;
 
 /// The table of slices and keys that rows are expected to fill. A wrong one only costs time.
 #[derive(Clone, Copy)]
@@ -58,83 +51,23 @@ pub(super) struct Shuffled<'a> {
     pub(super) ids: &'a mut [u32],
     /// The groups that rows of the same bucket have opened.
     pub(super) opened: &'a mut Vec<Range<u32>>,
+    /// The slices that later rows are expected to fill: none at the end of the input.
+    pub(super) slices: usize,
 }
 
 pub(super) struct Regrouper {
     table: Table,
     level: Level,
     opened: [Vec<Range<u32>>; BUCKETS],
+    /// Buckets are short until one fills, which spares small input their memory.
     bucket_rows: u32,
+    long_bucket_rows: u32,
     /// The places that each bucket has left.
     free: [Range<u32>; BUCKETS],
     keys: Staged,
     times: Staged,
     positions: Option<Staged>,
-    values: Vec<Values>,
-}
-
-/// One column of all buckets, side by side. A row's place is its index.
-struct Staged {
-    bytes: MutableBuffer,
-    width: usize,
-}
-
-struct Values {
-    data_type: DataType,
-    staged: Staged,
-    /// A byte for each row, 1 for NULL, once there has been one.
-    is_null: Option<Staged>,
-}
-
-impl Staged {
-    fn new(places: usize, width: usize) -> Self {
-        Self { bytes: MutableBuffer::from_len_zeroed(places * width), width }
-    }
-
-    fn put<T: ArrowNativeType>(&mut self, places: &[u32], values: &[T]) {
-        let all = self.bytes.typed_data_mut::<T>();
-        for (&place, &value) in places.iter().zip(values) {
-            let place = &mut all[place as usize];
-            *place = value;
-            // Too many buckets fill at once for the processor to see where each goes next.
-            fetch::hint(std::ptr::from_ref(place).wrapping_add(16));
-        }
-    }
-
-    fn copy(&self, places: &Range<usize>) -> Buffer {
-        self.bytes[places.start * self.width..places.end * self.width].into()
-    }
-}
-
-impl Values {
-    fn put(&mut self, places: &[u32], array: &ArrayRef) {
-        let staged = &mut self.staged;
-        match staged.width {
-            1 => staged.put::<u8>(places, &native(array)),
-            2 => staged.put::<u16>(places, &native(array)),
-            4 => staged.put::<u32>(places, &native(array)),
-            8 => staged.put::<u64>(places, &native(array)),
-            16 => staged.put::<i128>(places, &native(array)),
-            _ => staged.put::<i256>(places, &native(array)),
-        }
-        if array.null_count() > 0 || self.is_null.is_some() {
-            let flags: Vec<u8> = match array.nulls() {
-                Some(nulls) => nulls.iter().map(|is_valid| u8::from(!is_valid)).collect(),
-                None => vec![0; array.len()],
-            };
-            let fresh = || Staged::new(staged.bytes.len() / staged.width, 1);
-            self.is_null.get_or_insert_with(fresh).put(places, &flags);
-        }
-    }
-
-    fn copy(&self, places: &Range<usize>) -> Result<ArrayRef> {
-        let nulls = self.is_null.as_ref().map(|flags| {
-            let flags = &flags.bytes[places.clone()];
-            BooleanBuffer::collect_bool(flags.len(), |row| flags[row] == 0).into()
-        });
-        let data = ArrayData::builder(self.data_type.clone()).len(places.len()).nulls(nulls);
-        Ok(make_array(data.add_buffer(self.staged.copy(places)).build()?))
-    }
+    values: Vec<StagedValues>,
 }
 
 fn places(bucket: usize, bucket_rows: u32) -> Range<u32> {
@@ -144,37 +77,38 @@ fn places(bucket: usize, bucket_rows: u32) -> Range<u32> {
 impl Regrouper {
     /// `None` unless all values are numbers, times or the like.
     pub(super) fn new(plan: &Layers, table: Table) -> Option<Self> {
-        // Not a power of two, or all buckets would compete for the same cache sets.
-        let bucket_rows = u32::from(u16::try_from(plan.tuning.partition_groups / 7 + 2).ok()?);
-        let staged = |width| Staged::new(BUCKETS * bucket_rows as usize, width);
-        let values = |place| {
-            let data_type = plan.input.value_type(place).clone();
-            // Intervals are aligned as their parts, not as a number of their width.
-            let width = data_type
-                .primitive_width()
-                .filter(|_| !matches!(data_type, DataType::Interval(_)))?;
-            Some(Values { staged: staged(width), data_type, is_null: None })
-        };
+        // Not powers of two, or all buckets would compete for the same cache sets.
+        let long = u16::try_from(plan.tuning.partition_groups / 7 + 2).ok()?;
+        let short = long / 16 + 1;
+        let staged = |width| Staged::new(short.into(), width);
+        let values = |place| StagedValues::new(short.into(), plan.input.value_type(place));
         Some(Self {
             values: (0..plan.input.values.len()).map(values).collect::<Option<_>>()?,
             table,
             level: plan.tuning.level,
             opened: [const { Vec::new() }; BUCKETS],
-            bucket_rows,
-            free: std::array::from_fn(|bucket| places(bucket, bucket_rows)),
+            bucket_rows: short.into(),
+            long_bucket_rows: long.into(),
+            free: std::array::from_fn(|bucket| places(bucket, short.into())),
             keys: staged(size_of::<u32>()),
             times: staged(size_of::<i64>()),
             positions: plan.uses_order.then(|| staged(size_of::<i64>())),
         })
     }
 
-    /// Adds rows with the ids of their `keys`. Calls `fold` with each bucket that fills.
+    /// Adds rows with the ids of their `keys`, of which there are `key_count` so far. Calls `fold`
+    /// with each bucket that fills.
     pub(super) fn push(
         &mut self,
         block: &Block,
         keys: &[u32],
+        key_count: usize,
         mut fold: impl FnMut(Shuffled) -> Result<()>,
     ) -> Result<()> {
+        // Once groups have been opened, they must stay with their buckets.
+        if self.opened.iter().all(Vec::is_empty) {
+            self.table.keys = key_count;
+        }
         let (mut start, mut places) = (0, vec![0; keys.len()]);
         vectorised!(self.level, self.table.buckets(&block.times, keys, &mut places));
         while start < keys.len() {
@@ -189,8 +123,10 @@ impl Regrouper {
                 values.put(places, &array.slice(start, count));
             }
             start += count;
-            if let Some(bucket) = full {
-                self.take(bucket, &mut fold)?;
+            match full {
+                Some(_) if self.bucket_rows < self.long_bucket_rows => self.lengthen(),
+                Some(bucket) => self.take(bucket, self.table.slices, &mut fold)?,
+                None => {}
             }
         }
         Ok(())
@@ -210,7 +146,24 @@ impl Regrouper {
         (rows.len(), None)
     }
 
-    fn take(&mut self, bucket: usize, fold: impl FnOnce(Shuffled) -> Result<()>) -> Result<()> {
+    fn lengthen(&mut self) {
+        let (short, long) = (self.bucket_rows, self.long_bucket_rows);
+        for (bucket, free) in self.free.iter_mut().enumerate() {
+            let (filled, all) = (free.start - places(bucket, short).start, places(bucket, long));
+            *free = all.start + filled..all.end;
+        }
+        let own = [&mut self.keys, &mut self.times].into_iter().chain(&mut self.positions);
+        own.for_each(|staged| staged.lengthen(long as usize));
+        self.values.iter_mut().for_each(|values| values.lengthen(long as usize));
+        self.bucket_rows = long;
+    }
+
+    fn take(
+        &mut self,
+        bucket: usize,
+        slices: usize,
+        fold: impl FnOnce(Shuffled) -> Result<()>,
+    ) -> Result<()> {
         let free = std::mem::replace(&mut self.free[bucket], places(bucket, self.bucket_rows));
         let rows = self.free[bucket].start as usize..free.start as usize;
         let positions = match &self.positions {
@@ -226,19 +179,17 @@ impl Regrouper {
             keys: Vec::new(),
             values: values.collect::<Result<_>>()?,
         };
-        let ids = &mut self.keys.bytes.typed_data_mut()[rows];
-        fold(Shuffled { block: &block, ids, opened: &mut self.opened[bucket] })
+        let ids = self.keys.get_mut(rows);
+        fold(Shuffled { block: &block, ids, opened: &mut self.opened[bucket], slices })
     }
 
     /// Calls `fold` with all the rows that still wait.
     pub(super) fn finish(mut self, mut fold: impl FnMut(Shuffled) -> Result<()>) -> Result<()> {
-        (0..BUCKETS).try_for_each(|bucket| self.take(bucket, &mut fold))
+        (0..BUCKETS).try_for_each(|bucket| self.take(bucket, 0, &mut fold))
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        let values =
-            self.values.iter().flat_map(|values| [Some(&values.staged), values.is_null.as_ref()]);
-        let own = [Some(&self.keys), Some(&self.times), self.positions.as_ref()];
-        values.chain(own).flatten().map(|staged| staged.bytes.len()).sum()
+        let own = [&self.keys, &self.times].into_iter().chain(&self.positions);
+        own.map(Staged::memory_size).chain(self.values.iter().map(StagedValues::memory_size)).sum()
     }
 }

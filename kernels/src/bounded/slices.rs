@@ -35,6 +35,9 @@ pub(super) struct SliceGroups {
     older: Revisited,
     /// Groups before this one take no more rows.
     first_open: u32,
+    /// Whether the first rows showed that the input is shuffled.
+    starts_shuffled: bool,
+    has_room_for_shuffled: bool,
 }
 
 impl SliceGroups {
@@ -46,6 +49,8 @@ impl SliceGroups {
             recent: Vec::new(),
             older: Revisited::default(),
             first_open: 0,
+            starts_shuffled: false,
+            has_room_for_shuffled: false,
         }
     }
 
@@ -168,22 +173,52 @@ impl SliceGroups {
     }
 
     /// Whether rows go back in time for more groups than stay in cache, and this block's will too.
-    pub(super) fn is_shuffled(&self, plan: &Layers, block: &Block) -> bool {
-        let slices = self.slices_across(block);
-        let descents = || block.times.array_windows().take(16).filter(|[a, b]| b < a).count();
-        self.older.groups > plan.tuning.partition_groups / 2 && slices >= 4 && descents() >= 4
-    }
-
-    /// Makes room for the groups that shuffled rows will have: those of the table that one block
-    /// spans, and a little more. Growing would leave a copy behind.
-    pub(super) fn expect_shuffled(
+    pub(super) fn is_shuffled(
         &mut self,
         plan: &Layers,
         block: &Block,
+        ids: &[u32],
+        keys: usize,
+    ) -> bool {
+        let (slices, many) = (self.slices_across(block), plan.tuning.partition_groups / 2);
+        let descents = || block.times.array_windows().take(16).filter(|[a, b]| b < a).count();
+        if slices < 4 || descents() < 4 {
+            return false;
+        }
+        // Groups that were opened before this is known would be wasted.
+        if self.frontier.groups.is_empty() && !self.starts_shuffled {
+            self.starts_shuffled = slices.saturating_mul(keys as u64) > many as u64
+                && self.rows_far_behind(block, ids, keys) > block.len() / 8;
+        }
+        self.starts_shuffled || self.older.groups > many
+    }
+
+    /// How many rows lie over two slices before an earlier one of their key.
+    fn rows_far_behind(&self, block: &Block, ids: &[u32], keys: usize) -> usize {
+        let mut latest = vec![i64::MIN; keys];
+        let is_far_behind = |&(&key, &time): &(&u32, &i64)| {
+            let latest = &mut latest[key as usize];
+            *latest = time.max(*latest);
+            latest.abs_diff(time) / 2 > self.typical_slice as u64
+        };
+        ids.iter().zip(&block.times).filter(is_far_behind).count()
+    }
+
+    /// The table that a block of shuffled rows spans.
+    pub(super) fn table(&mut self, block: &Block, keys: usize) -> Result<Table> {
+        let slices = (self.slices_across(block) as usize).saturating_add(2);
+        let from = self.slices.get(block.extent.least)?.from;
+        Ok(Table { from, width: self.typical_slice, slices, keys })
+    }
+
+    /// Makes room for the groups of a table, and a little more. Growing would leave a copy behind.
+    fn expect_shuffled(
+        &mut self,
+        plan: &Layers,
+        slices: usize,
         keys: usize,
         segment: &mut Segment,
-    ) -> Result<Table> {
-        let slices = (self.slices_across(block) as usize).saturating_add(2);
+    ) {
         let groups = slices.saturating_mul(keys + keys / 16).min(64 * plan.tuning.partition_groups);
         // The first few groups lie in no order, so each row of theirs would miss the cache.
         if self.older.groups <= plan.tuning.partition_groups {
@@ -191,18 +226,21 @@ impl SliceGroups {
         }
         self.older.reserve(groups);
         segment.reserve(segment.labels.len() + groups);
-        let from = self.slices.get(block.extent.least)?.from;
-        Ok(Table { from, width: self.typical_slice, slices, keys })
+        self.has_room_for_shuffled = true;
     }
 
     /// Folds shuffled rows, to which the cheaper ways would only give more groups.
     pub(super) fn fold_shuffled(
         &mut self,
         plan: &Layers,
-        Shuffled { block, ids, opened }: Shuffled,
+        Shuffled { block, ids, opened, slices }: Shuffled,
         keys: usize,
-        Segment { labels, states, .. }: &mut Segment,
+        segment: &mut Segment,
     ) -> Result<()> {
+        if slices > 0 && !self.has_room_for_shuffled {
+            self.expect_shuffled(plan, slices, keys, segment);
+        }
+        let Segment { labels, states, .. } = segment;
         states.check_room(ids.len())?;
         let (first_new, mut missed, mut any_outside) = (labels.len() as u32, Vec::new(), false);
         for row in self.older.known_groups(block, self.typical_slice.ilog2(), ids) {
@@ -275,6 +313,7 @@ impl SliceGroups {
         (self.first_open, self.frontier.first_group) = (0, 0);
         self.frontier.groups.clear();
         self.recent.clear();
+        self.has_room_for_shuffled = false;
         self.older = Revisited::default();
     }
 
