@@ -27,7 +27,7 @@ impl Default for Tuning {
         Self {
             level: Level::new(),
             block_rows: 8192,
-            run_rows: 16,
+            run_rows: 8,
             partition_groups: 1 << 15,
             output_rows: 8192,
             pending_cells: 1 << 16,
@@ -37,6 +37,11 @@ impl Default for Tuning {
 }
 
 impl Tuning {
+    /// About how many groups stay in cache.
+    pub(crate) fn cached_groups(&self) -> usize {
+        self.partition_groups / 2
+    }
+
     /// Every instruction set that this processor has, each with default and with tiny thresholds.
     pub fn all() -> Vec<Self> {
         let best = Level::new();

@@ -90,7 +90,8 @@ impl Total for f64 {
                 *lane += term;
             }
         }
-        lanes.iter().chain(rest).sum()
+        // A short run is not worth adding up the lanes.
+        lanes[..if chunks.is_empty() { 1 } else { LANES }].iter().chain(rest).sum()
     }
 }
 

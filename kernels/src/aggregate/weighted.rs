@@ -55,7 +55,9 @@ fn add_run<W: Point>(sums: &mut Sums, values: &[f64], weights: &[W]) {
             totals[lane] += weights[lane].to_float_in_lanes();
         }
     }
-    add(sums, [products.iter().sum(), totals.iter().sum()]);
+    if !values.is_empty() {
+        add(sums, [products.iter().sum(), totals.iter().sum()]);
+    }
     last_values
         .iter()
         .zip(last_weights)

@@ -6,6 +6,7 @@
 mod combine;
 mod combining;
 mod dealt;
+mod disorder;
 mod frontier;
 mod held;
 mod numbered;

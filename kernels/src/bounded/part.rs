@@ -35,7 +35,7 @@ pub(super) struct Part {
     /// No row has a greater time than this, nor a greater position.
     greatest: (i64, i64),
     grouping: Grouping,
-    /// Once the input has proved to be shuffled.
+    /// Once the input has proved to be shuffled, among many groups.
     regrouper: Option<Regrouper>,
     /// For one block: first each row's key, then its group.
     ids: Vec<u32>,
@@ -44,8 +44,10 @@ pub(super) struct Part {
 impl Part {
     pub(super) fn new(plan: &Layers) -> Self {
         let grouping = match &plan.geometry {
-            Geometry::Grid { grid, .. } => Grouping::Slices(Box::new(SliceGroups::new(grid))),
-            Geometry::Count(counts) => Grouping::Slices(Box::new(SliceGroups::new(&counts.grid))),
+            Geometry::Grid { grid, .. } => Grouping::Slices(Box::new(SliceGroups::new(plan, grid))),
+            Geometry::Count(counts) => {
+                Grouping::Slices(Box::new(SliceGroups::new(plan, &counts.grid)))
+            }
             Geometry::Session(sessions) => Grouping::Sessions(SessionGroups::new(*sessions)),
         };
         Self {
@@ -92,11 +94,11 @@ impl Part {
         let keys = self.keys.len();
         let any_outside = match &mut self.grouping {
             Grouping::Slices(slices) => {
-                if slices.is_shuffled(plan, block, ids, keys) {
+                if slices.is_shuffled(block, ids) {
                     let table = slices.table(block, keys)?;
                     let mut fold =
                         |rows: Shuffled| slices.fold_shuffled(plan, rows, keys, &mut self.open);
-                    if self.regrouper.is_none() {
+                    if self.regrouper.is_none() && table.groups() > plan.tuning.cached_groups() {
                         self.regrouper = Regrouper::new(plan, table);
                     }
                     match &mut self.regrouper {

@@ -1,8 +1,12 @@
 //! The groups of rows that went back in time for their key.
 
+use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
+use std::iter::repeat;
 use std::ops::Range;
 
-use hashbrown::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::{HashMap, HashTable};
 
 use super::segment::Labels;
 use crate::block::Block;
@@ -14,7 +18,8 @@ const FREE_SLOTS: usize = 1 << 20;
 /// Further slots that each group pays for. They then take a quarter of what it does.
 const SLOTS_PER_GROUP: usize = 6;
 
-const RECALLED_CELLS: usize = 1 << 12;
+/// 48 MiB of them, for half as many slices.
+const MOST_RECALLED_CELLS: usize = 1 << 20;
 
 /// Where a slice's slots start, and how many it has.
 type Slots = (u32, u32);
@@ -33,10 +38,12 @@ struct Recalled {
 pub(super) struct Revisited {
     slices: HashMap<i64, Slots>,
     /// Some entries of `slices` by cell of time: the slice in which the cell starts, and one that
-    /// starts in it.
+    /// starts in it. There are a power of two.
     recalled: Vec<[Recalled; 2]>,
     slots: Vec<u32>,
-    hashed: HashMap<(i64, u32), u32>,
+    /// The start of a slice, a key, and their group.
+    hashed: HashTable<(i64, u32, u32)>,
+    hasher: RandomState,
     pub(super) groups: usize,
 }
 
@@ -55,23 +62,31 @@ impl Revisited {
     /// as a rule no slice is narrower, or as wide as four.
     pub(super) fn recall(&mut self, Range { start: from, end: to }: Range<i64>, shift: u32) {
         let Some(&slots) = self.slices.get(&from) else { return };
-        self.recalled.resize(RECALLED_CELLS, Default::default());
+        let cells = (2 * self.slices.len()).clamp(256, MOST_RECALLED_CELLS).next_power_of_two();
+        if self.recalled.len() < cells {
+            // Each entry's new cell is one of its copies.
+            let entries = self.recalled.iter().copied().cycle().chain(repeat(Default::default()));
+            self.recalled = entries.take(cells).collect();
+        }
         for cell in (from >> shift..=(to - 1) >> shift).take(8) {
             let side = usize::from(cell << shift < from);
-            self.recalled[cell as usize % RECALLED_CELLS][side] =
+            self.recalled[cell as usize & (cells - 1)][side] =
                 Recalled { from, span: to.abs_diff(from), slots };
         }
     }
 
     /// Replaces the keys in `ids` with their groups, and returns the rows for which it knows none.
-    pub(super) fn known_groups(&self, block: &Block, shift: u32, ids: &mut [u32]) -> Vec<usize> {
-        let Some(recalled) = self.recalled.first_chunk::<RECALLED_CELLS>() else {
-            return (0..ids.len()).collect();
+    pub(super) fn known_groups(&self, block: &Block, shift: u32, ids: &mut [u32]) -> Vec<u32> {
+        let (Some(mask), Some(last_slot)) =
+            (self.recalled.len().checked_sub(1), self.slots.len().checked_sub(1))
+        else {
+            return (0..ids.len() as u32).collect();
         };
+        let (recalled, slots) = (&self.recalled[..=mask], &self.slots[..=last_slot]);
         let cells = block.extent.least >> shift..=block.extent.greatest >> shift;
         let (mut room, mut last) = (8 * ids.len(), (0, 0));
         for Recalled { slots, .. } in
-            cells.take(ids.len() / 16).flat_map(|cell| &recalled[cell as usize % RECALLED_CELLS])
+            cells.take(ids.len() / 16).flat_map(|cell| &recalled[cell as usize & mask])
         {
             if (1..=room).contains(&(slots.1 as usize))
                 && std::mem::replace(&mut last, *slots) != *slots
@@ -80,18 +95,29 @@ impl Revisited {
                 room -= slots.1 as usize;
             }
         }
-        let (mut missed, slots) = (Vec::new(), &self.slots[..]);
-        for (row, (id, &time)) in ids.iter_mut().zip(&block.times).enumerate() {
+        // Without a branch on what a slot holds, many are fetched at once.
+        let (mut missed, mut count) = (vec![0; ids.len()], 0);
+        for ((id, &time), row) in ids.iter_mut().zip(&block.times).zip(0..) {
             let holds = |slice: &Recalled| (time.wrapping_sub(slice.from) as u64) < slice.span;
-            let cell = &recalled[(time >> shift) as usize % RECALLED_CELLS];
-            let slice @ &Recalled { slots: (start, count), .. } =
+            let cell = &recalled[(time >> shift) as usize & mask];
+            let slice @ &Recalled { slots: (start, keys), .. } =
                 &cell[usize::from(holds(&cell[1]))];
-            match slots.get(start as usize + *id as usize) {
-                Some(&group) if holds(slice) && *id < count && group != NO_GROUP => *id = group,
-                _ => missed.push(row),
-            }
+            let group = slots[(start as usize + *id as usize).min(last_slot)];
+            let is_known = holds(slice) & (*id < keys) & (group != NO_GROUP);
+            (*id, missed[count]) = (select_unpredictable(is_known, group, *id), row);
+            count += usize::from(!is_known);
         }
+        missed.truncate(count);
         missed
+    }
+
+    /// Starts to fetch what [`group`](Self::group) would read of the hash table for these slices
+    /// and keys.
+    pub(super) fn fetch(&self, wanted: impl Iterator<Item = (i64, u32)>) {
+        if !self.hashed.is_empty() {
+            let hashes: Vec<_> = wanted.map(|pair| self.hasher.hash_one(pair)).collect();
+            fetch::Buckets::of(&self.hashed).fetch(&hashes);
+        }
     }
 
     /// The group of a key, one of `keys`, in the slice that starts at `from`.
@@ -109,7 +135,10 @@ impl Revisited {
 
     #[inline(never)]
     fn without_slot(&mut self, from: i64, key: u32, keys: usize, labels: &mut Labels) -> u32 {
-        if let Some(&group) = self.hashed.get(&(from, key)) {
+        let hash = self.hasher.hash_one((from, key));
+        if let Some(&(.., group)) =
+            self.hashed.find(hash, |entry| (entry.0, entry.1) == (from, key))
+        {
             return group;
         }
         let (group, start) = (labels.push(key, from), self.slots.len());
@@ -124,7 +153,8 @@ impl Revisited {
             self.slots.resize(start + count, NO_GROUP);
             self.slots[start + key as usize] = group;
         } else {
-            self.hashed.insert((from, key), group);
+            let rehash = |&(from, key, _): &_| self.hasher.hash_one((from, key));
+            self.hashed.insert_unique(hash, (from, key, group), rehash);
         }
         group
     }

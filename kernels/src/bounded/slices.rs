@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use super::combine::counting_sort;
+use super::disorder::Disorder;
 use super::frontier::Frontier;
 use super::regroup::{Shuffled, Table};
 use super::revisited::Revisited;
@@ -13,7 +15,7 @@ use super::segment::{Labels, Segment};
 use crate::Result;
 use crate::aggregate::{Arrival, Run};
 use crate::block::Block;
-use crate::fetch::Fetcher;
+use crate::fetch::{self, Fetcher};
 use crate::grid::{Grid, Slice, SliceCache};
 use crate::plan::Layers;
 use crate::states::NO_GROUP;
@@ -35,21 +37,20 @@ pub(super) struct SliceGroups {
     older: Revisited,
     /// Groups before this one take no more rows.
     first_open: u32,
-    /// Whether the first rows showed that the input is shuffled.
-    starts_shuffled: bool,
+    disorder: Disorder,
     has_room_for_shuffled: bool,
 }
 
 impl SliceGroups {
-    pub(super) fn new(grid: &Grid) -> Self {
+    pub(super) fn new(plan: &Layers, grid: &Grid) -> Self {
         Self {
             slices: SliceCache::new(grid),
-            typical_slice: grid.typical_slice().max(1),
+            typical_slice: grid.typical_slice(),
             frontier: Frontier::new(),
             recent: Vec::new(),
             older: Revisited::default(),
             first_open: 0,
-            starts_shuffled: false,
+            disorder: Disorder::new(grid.typical_slice(), plan.tuning.cached_groups()),
             has_room_for_shuffled: false,
         }
     }
@@ -172,36 +173,9 @@ impl SliceGroups {
         }
     }
 
-    /// Whether rows go back in time for more groups than stay in cache, and this block's will too.
-    pub(super) fn is_shuffled(
-        &mut self,
-        plan: &Layers,
-        block: &Block,
-        ids: &[u32],
-        keys: usize,
-    ) -> bool {
-        let (slices, many) = (self.slices_across(block), plan.tuning.partition_groups / 2);
-        let descents = || block.times.array_windows().take(16).filter(|[a, b]| b < a).count();
-        if slices < 4 || descents() < 4 {
-            return false;
-        }
-        // Groups that were opened before this is known would be wasted.
-        if self.frontier.groups.is_empty() && !self.starts_shuffled {
-            self.starts_shuffled = slices.saturating_mul(keys as u64) > many as u64
-                && self.rows_far_behind(block, ids, keys) > block.len() / 8;
-        }
-        self.starts_shuffled || self.older.groups > many
-    }
-
-    /// How many rows lie over two slices before an earlier one of their key.
-    fn rows_far_behind(&self, block: &Block, ids: &[u32], keys: usize) -> usize {
-        let mut latest = vec![i64::MIN; keys];
-        let is_far_behind = |&(&key, &time): &(&u32, &i64)| {
-            let latest = &mut latest[key as usize];
-            *latest = time.max(*latest);
-            latest.abs_diff(time) / 2 > self.typical_slice as u64
-        };
-        ids.iter().zip(&block.times).filter(is_far_behind).count()
+    /// Whether a block's rows are better [folded as shuffled](Self::fold_shuffled).
+    pub(super) fn is_shuffled(&mut self, block: &Block, ids: &[u32]) -> bool {
+        self.disorder.is_shuffled(block, ids, self.older.groups)
     }
 
     /// The table that a block of shuffled rows spans.
@@ -242,26 +216,43 @@ impl SliceGroups {
         }
         let Segment { labels, states, .. } = segment;
         states.check_room(ids.len())?;
-        let (first_new, mut missed, mut any_outside) = (labels.len() as u32, Vec::new(), false);
-        for row in self.older.known_groups(block, self.typical_slice.ilog2(), ids) {
-            match self.slices.get(block.times[row])? {
-                Slice { from, to, covered: true } => missed.push((from, to, row)),
-                _ => (ids[row], any_outside) = (NO_GROUP, true),
-            }
-        }
-        // The groups of a slice then lie side by side, which is how they are read.
-        missed.sort_unstable_by_key(|missed| missed.0);
-        for rows in missed.chunk_by(|a, b| a.0 == b.0) {
-            let (from, to, _) = rows[0];
-            rows.iter()
-                .for_each(|&(.., row)| ids[row] = self.older.group(from, ids[row], keys, labels));
-            self.older.recall(from..to, self.typical_slice.ilog2());
-        }
-
+        let first_new = labels.len() as u32;
+        let missed = self.older.known_groups(block, self.typical_slice.ilog2(), ids);
+        let any_outside = self.find_missed(block, &missed, ids, keys, labels)?;
         opened.extend(Some(first_new..labels.len() as u32).filter(|new| !new.is_empty()));
         states.extend_to(labels.len());
         let arrival = Arrival { shuffled_among: Some(opened), ..Arrival::default() };
         states.update_each(plan, block, ids, any_outside, arrival)
+    }
+
+    /// Replaces the keys of the `missed` rows with their groups. Returns whether any has none.
+    fn find_missed(
+        &mut self,
+        block: &Block,
+        missed: &[u32],
+        ids: &mut [u32],
+        keys: usize,
+        labels: &mut Labels,
+    ) -> Result<bool> {
+        let mut inside = Vec::with_capacity(missed.len());
+        for row in missed.iter().map(|&row| row as usize) {
+            match self.slices.get(block.times[row])? {
+                Slice { from, to, covered: true } => inside.push((from, to, row)),
+                _ => ids[row] = NO_GROUP,
+            }
+        }
+        // The groups of a slice then lie side by side, which is how they are read.
+        let inside = roughly_by_slice(&inside);
+        for rows in inside.chunks(fetch::ROWS) {
+            self.older.fetch(rows.iter().map(|&(from, _, row)| (from, ids[row])));
+            for &(from, _, row) in rows {
+                ids[row] = self.older.group(from, ids[row], keys, labels);
+            }
+        }
+        for &(from, to, _) in inside.chunk_by(|a, b| a.0 == b.0).map(|rows| &rows[0]) {
+            self.older.recall(from..to, self.typical_slice.ilog2());
+        }
+        Ok(inside.len() < missed.len())
     }
 
     #[inline(always)]
@@ -322,4 +313,15 @@ impl SliceGroups {
             + size_of_val(&self.recent[..])
             + self.older.memory_size()
     }
+}
+
+/// Rows with the edges of their slices, sorted by those unless they are much closer than usual.
+fn roughly_by_slice(rows: &[(i64, i64, usize)]) -> Vec<(i64, i64, usize)> {
+    let starts = || rows.iter().map(|row| row.0);
+    let Some((least, greatest)) = starts().min().zip(starts().max()) else { return Vec::new() };
+    let shift = (greatest.abs_diff(least) / rows.len() as u64).max(1).ilog2();
+    let cell = |from: i64| (from.abs_diff(least) >> shift) as u32;
+    let (order, _) =
+        counting_sort(&starts().map(cell).collect::<Vec<_>>(), cell(greatest) as usize + 1);
+    order.iter().map(|&index| rows[index as usize]).collect()
 }

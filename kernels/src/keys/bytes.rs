@@ -120,8 +120,14 @@ impl ByteIds {
 
     /// The id of the string that a view holds in itself.
     #[inline(never)]
-    pub(super) fn short_id(&mut self, view: u128) -> u32 {
+    fn short_id(&mut self, view: u128) -> u32 {
         self.views.id(Token(view.to_le_bytes()))
+    }
+
+    /// As [`short_id`](Self::short_id) for each, for a caller that has guesses of its own.
+    pub(super) fn short_ids(&mut self, views: impl Iterator<Item = u128>) -> Vec<u32> {
+        let tokens: Vec<_> = views.map(|view| Token(view.to_le_bytes())).collect();
+        self.views.ids_without_guesses(&tokens)
     }
 
     /// Sets the ids here of the strings that have `ids` in `other`, or [`UNKNOWN`].

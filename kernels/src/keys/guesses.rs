@@ -92,9 +92,9 @@ impl Guesses {
             self.0 = vec![UNKNOWN; wanted];
         }
         let slot = slot(word, self.shift()) as usize;
-        if let Some(free) =
-            [slot, slot ^ 1].into_iter().find(|&slot| self.0.get(slot) == Some(&UNKNOWN))
-        {
+        let is_free =
+            |&slot: &usize| self.0.get(slot).is_some_and(|&held| held == UNKNOWN || held == id);
+        if let Some(free) = [slot, slot ^ 1].into_iter().find(is_free) {
             self.0[free] = id;
         }
     }

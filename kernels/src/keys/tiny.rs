@@ -38,21 +38,20 @@ impl TinyIds {
             _ => None,
         };
         let Some(words) = words else { return false };
-        for row in self.guesses.all(&self.words, words.iter().copied(), ids, level) {
-            let word = words[row];
-            ids[row] =
-                self.guesses.one(&self.words, word).unwrap_or_else(|| self.learn(table, word));
+        let mut missed = self.guesses.all(&self.words, words.iter().copied(), ids, level);
+        missed.retain(|&row| {
+            self.guesses.one(&self.words, words[row]).map(|id| ids[row] = id).is_none()
+        });
+        if missed.is_empty() {
+            return true;
+        }
+        let found = table.short_ids(missed.iter().map(|&row| view(words[row])));
+        self.words.resize(table.len(), NONE);
+        for (row, id) in missed.into_iter().zip(found) {
+            (ids[row], self.words[id as usize]) = (id, words[row]);
+            self.guesses.learn(words[row], id, table.len());
         }
         true
-    }
-
-    fn learn(&mut self, table: &mut ByteIds, word: i64) -> u32 {
-        let (text, length) = (word & mask(MOST_BYTES as u32), word >> (8 * MOST_BYTES));
-        let id = table.short_id((text as u128) << 32 | length as u128);
-        self.words.resize(table.len(), NONE);
-        self.words[id as usize] = word;
-        self.guesses.learn(word, id, table.len());
-        id
     }
 
     pub(super) fn memory_size(&self) -> usize {
@@ -69,6 +68,12 @@ fn mask(length: u32) -> i64 {
 #[inline(always)]
 fn word(bytes: i64, length: u32) -> i64 {
     bytes & mask(length) | i64::from(length) << (8 * MOST_BYTES)
+}
+
+/// The Arrow view of a word's string.
+fn view(word: i64) -> u128 {
+    let (text, length) = (word & mask(MOST_BYTES as u32), word >> (8 * MOST_BYTES));
+    (text as u128) << 32 | length as u128
 }
 
 /// Input with longer strings mostly shows that in its first row, and is then not read to the end.

@@ -89,14 +89,29 @@ impl<W: Guessable + Hash> WordIds<W> {
     /// for the last insertion to reach the cache.
     #[inline(always)]
     fn look_up(&mut self, word: W) -> u32 {
+        let id = self.find_or_add(word);
+        self.guesses.learn(word, id, self.table.len());
+        id
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, word: W) -> u32 {
         let hash = self.hasher.hash_one(word);
-        let id = self.probe(hash, word).unwrap_or_else(|| {
+        self.probe(hash, word).unwrap_or_else(|| {
             let id = self.reserve(word);
             self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
             id
-        });
-        self.guesses.learn(word, id, self.table.len());
-        id
+        })
+    }
+
+    /// The ids of `words`, for a caller that has guesses of its own.
+    pub(super) fn ids_without_guesses(&mut self, words: &[W]) -> Vec<u32> {
+        let mut ids = vec![UNKNOWN; words.len()];
+        self.find_all(words.iter().copied(), &mut ids);
+        for (id, &word) in ids.iter_mut().zip(words).filter(|(id, _)| **id == UNKNOWN) {
+            *id = self.find_or_add(word);
+        }
+        ids
     }
 
     /// The next id, for a value that is looked up elsewhere.
