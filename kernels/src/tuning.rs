@@ -39,7 +39,7 @@ impl Default for Tuning {
 impl Tuning {
     /// About how many groups stay in cache.
     pub(crate) fn cached_groups(&self) -> usize {
-        self.partition_groups / 2
+        self.partition_groups * 3 / 2
     }
 
     /// Every instruction set that this processor has, each with default and with tiny thresholds.

@@ -75,7 +75,7 @@ impl Combined {
             refuse_absurd_output(layers, grid, &labels, keys.count, latest)?;
         }
         let by_time = layers.slices_are_windows && !lie_by_key(&labels);
-        let splitters = splitters(layers, by_time, &labels, groups, grid.as_ref());
+        let splitters = splitters(layers, by_time, &labels, groups, grid.as_ref(), threads);
         let of_keys = (!by_time).then(|| partitions_of_keys(&splitters, keys.count));
         let parts = parallel::map(parts, threads, |part| {
             Ok(Arc::new(deal(part, &splitters, of_keys.as_deref())))
@@ -185,9 +185,9 @@ fn splitters(
     parts: &[&Labels],
     groups: usize,
     grid: Option<&Grid>,
+    threads: usize,
 ) -> Vec<i128> {
     const SAMPLES_PER_PARTITION: usize = 16;
-    const WHOLE_PARTITIONS: usize = 4;
     // States that grow with their rows are much work even when they are few, and so are groups
     // that each make many windows or must each be sorted into place.
     let is_heavy = plan.metrics.tasks.iter().any(|task| task.prototype.grows())
@@ -216,16 +216,14 @@ fn splitters(
         ranks.into_iter().step_by(partition_groups.div_ceil(every)).collect();
     if by_time {
         let count = splitters.len();
-        // Only a slice that fills several partitions is divided, since its groups must then be sorted.
+        // The groups of a divided slice must be sorted, and are read in no order. So that is only
+        // done to one that is over a third of a thread's share.
         for in_slice in splitters.chunk_by_mut(|a, b| a >> 32 == b >> 32) {
-            let (start, whole) = (
-                in_slice[0] >> 32 << 32,
-                in_slice.len() <= WHOLE_PARTITIONS && in_slice.len() * 16 <= count,
-            );
-            in_slice
-                .iter_mut()
-                .take(if whole { WHOLE_PARTITIONS } else { 1 })
-                .for_each(|splitter| *splitter = start);
+            let start = in_slice[0] >> 32 << 32;
+            match in_slice.len() * 3 * threads <= count {
+                true => in_slice.fill(start),
+                false => in_slice[0] = start,
+            }
         }
     }
     splitters.dedup();

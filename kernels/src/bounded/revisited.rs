@@ -77,16 +77,34 @@ impl Revisited {
 
     /// Replaces the keys in `ids` with their groups, and returns the rows for which it knows none.
     pub(super) fn known_groups(&self, block: &Block, shift: u32, ids: &mut [u32]) -> Vec<u32> {
-        let (Some(mask), Some(last_slot)) =
-            (self.recalled.len().checked_sub(1), self.slots.len().checked_sub(1))
-        else {
+        if self.recalled.is_empty() {
             return (0..ids.len() as u32).collect();
-        };
-        let (recalled, slots) = (&self.recalled[..=mask], &self.slots[..=last_slot]);
+        }
+        self.fetch_slots(block, shift);
+        // In short loops of their own, the cache misses of many rows overlap.
+        let mut groups = self.slots_of(&block.times, shift, ids);
+        for group in &mut groups {
+            *group = *self.slots.get(*group as usize).unwrap_or(&NO_GROUP);
+        }
+        if !groups.contains(&NO_GROUP) {
+            ids.copy_from_slice(&groups);
+            return Vec::new();
+        }
+        let (mut missed, mut count) = (vec![0; ids.len()], 0);
+        for ((id, group), row) in ids.iter_mut().zip(groups).zip(0..) {
+            (*id, missed[count]) = (select_unpredictable(group == NO_GROUP, *id, group), row);
+            count += usize::from(group == NO_GROUP);
+        }
+        missed.truncate(count);
+        missed
+    }
+
+    /// Fetches the slots of a block's slices, as far as its rows are worth that.
+    fn fetch_slots(&self, block: &Block, shift: u32) {
         let cells = block.extent.least >> shift..=block.extent.greatest >> shift;
-        let (mut room, mut last) = (8 * ids.len(), (0, 0));
+        let (mut room, mut last, mask) = (8 * block.len(), (0, 0), self.recalled.len() - 1);
         for Recalled { slots, .. } in
-            cells.take(ids.len() / 16).flat_map(|cell| &recalled[cell as usize & mask])
+            cells.take(block.len() / 4).flat_map(|cell| &self.recalled[cell as usize & mask])
         {
             if (1..=room).contains(&(slots.1 as usize))
                 && std::mem::replace(&mut last, *slots) != *slots
@@ -95,20 +113,19 @@ impl Revisited {
                 room -= slots.1 as usize;
             }
         }
-        // Without a branch on what a slot holds, many are fetched at once.
-        let (mut missed, mut count) = (vec![0; ids.len()], 0);
-        for ((id, &time), row) in ids.iter_mut().zip(&block.times).zip(0..) {
+    }
+
+    /// Each row's slot, or one past all if it is not recalled.
+    fn slots_of(&self, times: &[i64], shift: u32, keys: &[u32]) -> Vec<u32> {
+        let (recalled, mask) = (&self.recalled[..], self.recalled.len() - 1);
+        let slot = |(&time, &key): (&i64, &u32)| {
             let holds = |slice: &Recalled| (time.wrapping_sub(slice.from) as u64) < slice.span;
             let cell = &recalled[(time >> shift) as usize & mask];
-            let slice @ &Recalled { slots: (start, keys), .. } =
+            let slice @ &Recalled { slots: (start, count), .. } =
                 &cell[usize::from(holds(&cell[1]))];
-            let group = slots[(start as usize + *id as usize).min(last_slot)];
-            let is_known = holds(slice) & (*id < keys) & (group != NO_GROUP);
-            (*id, missed[count]) = (select_unpredictable(is_known, group, *id), row);
-            count += usize::from(!is_known);
-        }
-        missed.truncate(count);
-        missed
+            select_unpredictable(holds(slice) & (key < count), start.wrapping_add(key), u32::MAX)
+        };
+        times.iter().zip(keys).map(slot).collect()
     }
 
     /// Starts to fetch what [`group`](Self::group) would read of the hash table for these slices

@@ -50,7 +50,7 @@ impl SliceGroups {
             recent: Vec::new(),
             older: Revisited::default(),
             first_open: 0,
-            disorder: Disorder::new(grid.typical_slice(), plan.tuning.cached_groups()),
+            disorder: Disorder::new(grid.typical_slice(), plan.tuning.partition_groups / 2),
             has_room_for_shuffled: false,
         }
     }
