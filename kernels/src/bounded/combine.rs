@@ -150,7 +150,7 @@ fn refuse_absurd_output(
 /// Whether a sample of groups follow another of their key more often than one of their slice.
 /// Where the order is free, reading groups as they lie in memory is much the faster.
 fn lie_by_key(parts: &[&Labels]) -> bool {
-    let (same_key, same_slice, _) = neighbours(parts);
+    let (same_key, same_slice) = neighbours(parts);
     let keys_differ = |part: &&Labels| sample(part).any(|group| part.keys[group] != part.keys[0]);
     parts.iter().any(keys_differ) && same_key > 8 * same_slice
 }
@@ -159,23 +159,16 @@ fn sample(part: &Labels) -> impl Iterator<Item = usize> + use<> {
     (1..part.len()).step_by(part.len() / 64 + 1)
 }
 
-/// In a sample of groups, how many follow one of their key, how many one of their slice, and its size.
-fn neighbours(parts: &[&Labels]) -> (usize, usize, usize) {
-    let (mut same_key, mut same_slice, mut sampled) = (0, 0, 0);
+/// In a sample of groups, how many follow one of their key, and how many one of their slice.
+fn neighbours(parts: &[&Labels]) -> (usize, usize) {
+    let (mut same_key, mut same_slice) = (0, 0);
     for part in parts {
         for group in sample(part) {
             same_key += usize::from(part.keys[group] == part.keys[group - 1]);
             same_slice += usize::from(part.from[group] == part.from[group - 1]);
-            sampled += 1;
         }
     }
-    (same_key, same_slice, sampled)
-}
-
-/// Whether most of a sample of groups follow one of another key and another slice.
-fn lie_in_no_order(parts: &[&Labels]) -> bool {
-    let (same_key, same_slice, sampled) = neighbours(parts);
-    2 * (same_key + same_slice) < sampled
+    (same_key, same_slice)
 }
 
 /// The least rank of each partition but the first, from a sample.
@@ -191,7 +184,7 @@ fn splitters(
     // States that grow with their rows are much work even when they are few, and so are groups
     // that each make many windows or must each be sorted into place.
     let is_heavy = plan.metrics.tasks.iter().any(|task| task.prototype.grows())
-        || by_time && lie_in_no_order(parts)
+        || by_time && parts.iter().any(|part| part.is_irregular)
         || grid.is_some_and(|grid| grid.overlaps())
         || plan.gaps.is_some();
     let partition_groups = if is_heavy {

@@ -83,7 +83,7 @@ impl Regrouper {
     pub(super) fn new(plan: &Layers, table: Table) -> Option<Self> {
         // Not powers of two, or all buckets would compete for the same cache sets.
         let long = u16::try_from(plan.tuning.partition_groups / 7 + 2).ok()?;
-        let short = long / 16 + 1;
+        let short = long / 19 + 1;
         let staged = |width| Staged::new(short.into(), width);
         let values = |place| StagedValues::new(short.into(), plan.input.value_type(place));
         Some(Self {

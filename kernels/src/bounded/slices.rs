@@ -20,6 +20,9 @@ use crate::grid::{Grid, Slice, SliceCache};
 use crate::plan::Layers;
 use crate::states::NO_GROUP;
 
+/// Shuffled rows without a known group that are sorted together.
+const MISSED_ROWS: usize = 2048;
+
 /// Where a key's rows behind the frontier last went.
 #[derive(Clone, Copy)]
 struct Recent {
@@ -193,7 +196,7 @@ impl SliceGroups {
         keys: usize,
         segment: &mut Segment,
     ) {
-        let groups = slices.saturating_mul(keys + keys / 16).min(64 * plan.tuning.partition_groups);
+        let groups = slices.saturating_mul(keys + keys / 64).min(64 * plan.tuning.partition_groups);
         // The first few groups lie in no order, so each row of theirs would miss the cache.
         if self.older.groups <= plan.tuning.partition_groups {
             self.older.forget_slots();
@@ -218,7 +221,10 @@ impl SliceGroups {
         states.check_room(ids.len())?;
         let first_new = labels.len() as u32;
         let missed = self.older.known_groups(block, self.typical_slice.ilog2(), ids);
-        let any_outside = self.find_missed(block, &missed, ids, keys, labels)?;
+        let mut any_outside = false;
+        for rows in missed.chunks(MISSED_ROWS) {
+            any_outside |= self.find_missed(block, rows, ids, keys, labels)?;
+        }
         opened.extend(Some(first_new..labels.len() as u32).filter(|new| !new.is_empty()));
         states.extend_to(labels.len());
         let arrival = Arrival { shuffled_among: Some(opened), ..Arrival::default() };
