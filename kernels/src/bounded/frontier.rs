@@ -6,6 +6,9 @@ use std::ops::Range;
 use super::segment::Labels;
 use crate::fetch::{self, Fetcher};
 
+/// The groups of more keys than this are fetched before they are used.
+const CACHED_KEYS: usize = 1 << 16;
+
 pub(super) struct Frontier {
     pub(super) from: i64,
     /// Groups before this one belong to older slices, so moving on clears nothing.
@@ -48,6 +51,9 @@ impl Frontier {
             ids[rows.clone()].chunks_mut(fetch::ROWS).zip(rows.clone().step_by(fetch::ROWS))
         {
             fetcher.fetch(row..row + ids.len());
+            if self.groups.len() > CACHED_KEYS {
+                fetch::each(&self.groups, ids.iter().map(|&key| key as usize));
+            }
             let known = known_groups(&self.groups, self.first_group, ids);
             if known < ids.len() {
                 count = self.open(&mut ids[known..], (row + known) as u32, next, count);

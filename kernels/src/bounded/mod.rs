@@ -5,6 +5,7 @@
 
 mod combine;
 mod combining;
+mod counting_sort;
 mod dealt;
 mod disorder;
 mod frontier;

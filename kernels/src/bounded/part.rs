@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::regroup::{Regrouper, Shuffled};
+use super::regroup::Regrouper;
 use super::segment::Segment;
 use super::sessions::SessionGroups;
 use super::slices::SliceGroups;
@@ -95,19 +95,8 @@ impl Part {
         let any_outside = match &mut self.grouping {
             Grouping::Slices(slices) => {
                 if slices.is_shuffled(block, ids) {
-                    let table = slices.table(block, keys)?;
-                    let mut fold =
-                        |rows: Shuffled| slices.fold_shuffled(plan, rows, keys, &mut self.open);
-                    if self.regrouper.is_none() && table.groups() > plan.tuning.cached_groups() {
-                        self.regrouper = Regrouper::new(plan, table);
-                    }
-                    match &mut self.regrouper {
-                        Some(regrouper) => regrouper.push(block, ids, keys, fold)?,
-                        None => {
-                            let opened = &mut Vec::new();
-                            fold(Shuffled { block, ids, opened, slices: table.slices })?
-                        }
-                    }
+                    let (regrouper, open) = (&mut self.regrouper, &mut self.open);
+                    slices.take_shuffled(plan, (block, ids), keys, regrouper, open)?;
                     self.note(block);
                     return Ok(());
                 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::combine::{Combined, counting_sort};
+use super::combine::Combined;
+use super::counting_sort::counting_sort;
 use super::dealt::Dealt;
 use crate::aggregate::Cell;
 use crate::output::Panes;

@@ -28,10 +28,6 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn groups(self) -> usize {
-        self.slices.saturating_mul(self.keys)
-    }
-
     /// Gives each bucket an equal share of the table, in order of slice and then key.
     #[inline(always)]
     fn buckets(self, times: &[i64], keys: &[u32], buckets: &mut [u32]) {

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use hashbrown::HashMap;
 
-use super::combine::counting_sort;
+use super::counting_sort::counting_sort;
 use super::part::{Part, wider};
 use super::segment::Segment;
 use crate::error::invalid;

@@ -29,7 +29,7 @@ impl Windows {
         Self(Source::Ready(batches.into()))
     }
 
-    /// How many partitions there are. Large results have many, whatever the number of threads.
+    /// How many partitions there are. Large results have several for each thread.
     /// With a watermark there is one, which has each key's windows in the order in which they close.
     pub fn partitions(&self) -> usize {
         match &self.0 {

@@ -77,20 +77,24 @@ impl ByteIds {
     ) {
         let views = array.views();
         let is_long = |view: u128| view as u32 as usize > INLINE_BYTES;
+        let are_guessed = self.views.are_guessed();
         // A long string's view never matches, so where those are the rule the guess is wasted.
-        let missed = match views.iter().take(8).all(|&view| is_long(view)) {
-            true => (0..views.len()).collect(),
-            false => {
+        let missed = match are_guessed && !views.iter().take(8).all(|&view| is_long(view)) {
+            true => {
                 self.views.guess_all(views.iter().map(|view| Token(view.to_le_bytes())), ids, level)
             }
+            false => (0..views.len()).collect(),
         };
-        let mut long = Vec::with_capacity(missed.len());
+        let (mut long, mut short) = (Vec::with_capacity(missed.len()), Vec::new());
         for row in missed.into_iter().filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))) {
             match is_long(views[row]) {
                 true => long.push((row, array.value(row))),
-                false => ids[row] = self.short_id(views[row]),
+                false if are_guessed => ids[row] = self.short_id(views[row]),
+                false => short.push(row),
             }
         }
+        let found = self.short_ids(short.iter().map(|&row| views[row]));
+        short.into_iter().zip(found).for_each(|(row, id)| ids[row] = id);
         // In passes of their own, the steps of many rows overlap.
         let hashes: Vec<u32> = long.iter().map(|(_, bytes)| self.hash(bytes)).collect();
         for (&(row, _), &short) in long.iter().zip(&hashes) {
@@ -124,7 +128,7 @@ impl ByteIds {
         self.views.id(Token(view.to_le_bytes()))
     }
 
-    /// As [`short_id`](Self::short_id) for each, for a caller that has guesses of its own.
+    /// As [`short_id`](Self::short_id) for each, but neither uses nor teaches the guesses.
     pub(super) fn short_ids(&mut self, views: impl Iterator<Item = u128>) -> Vec<u32> {
         let tokens: Vec<_> = views.map(|view| Token(view.to_le_bytes())).collect();
         self.views.ids_without_guesses(&tokens)

@@ -39,10 +39,6 @@ impl Guessable for i128 {
 pub(super) struct Guesses(Vec<u32>);
 
 impl Guesses {
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     #[inline(always)]
     fn shift(&self) -> u32 {
         self.0.len().leading_zeros() + 1

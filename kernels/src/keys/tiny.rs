@@ -6,6 +6,7 @@ use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_schema::DataType;
 use fearless_simd::Level;
 
+use super::UNKNOWN;
 use super::bytes::ByteIds;
 use super::guesses::{self, Guesses};
 use crate::tuning::{map_slice, vectorised};
@@ -40,7 +41,8 @@ impl TinyIds {
         let Some(words) = words else { return false };
         let mut missed = self.guesses.all(&self.words, words.iter().copied(), ids, level);
         missed.retain(|&row| {
-            self.guesses.one(&self.words, words[row]).map(|id| ids[row] = id).is_none()
+            ids[row] = self.guesses.one(&self.words, words[row]).unwrap_or(UNKNOWN);
+            ids[row] == UNKNOWN
         });
         if missed.is_empty() {
             return true;

@@ -6,7 +6,7 @@ use fearless_simd::Level;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::guesses::{Guessable, Guesses};
+use super::guesses::{self, Guessable, Guesses};
 use crate::block::Extent;
 use crate::fetch;
 
@@ -40,30 +40,30 @@ impl<W: Guessable + Hash> WordIds<W> {
     }
 
     pub(super) fn intern(&mut self, words: &[W], ids: &mut [u32], level: Level) {
+        if !self.are_guessed() {
+            return ids.copy_from_slice(&self.ids_without_guesses(words));
+        }
         self.guess_all(words.iter().copied(), ids, level)
             .into_iter()
             .for_each(|row| ids[row] = self.id(words[row]));
     }
 
+    /// Whether the words are few enough for [`guess_all`](Self::guess_all).
+    pub(super) fn are_guessed(&self) -> bool {
+        guesses::are_worth_it(self.table.len())
+    }
+
     /// Sets the ids that the first look finds, and returns the other rows.
-    #[inline(never)]
     pub(super) fn guess_all(
         &self,
         words: impl Iterator<Item = W> + Clone,
         ids: &mut [u32],
         level: Level,
     ) -> Vec<usize> {
-        match self.guesses.is_empty() {
-            true => {
-                self.find_all(words, ids);
-                (0..ids.len()).filter(|&row| ids[row] == UNKNOWN).collect()
-            }
-            false => self.guesses.all(&self.values, words, ids, level),
-        }
+        self.guesses.all(&self.values, words, ids, level)
     }
 
-    /// Sets each word's id, or [`UNKNOWN`]. The buckets of many words are fetched at once, also for
-    /// the words that will be added.
+    /// Sets each word's id, or [`UNKNOWN`]. The buckets of many words are fetched at once.
     pub(super) fn find_all(&self, words: impl Iterator<Item = W> + Clone, ids: &mut [u32]) {
         let hashes: Vec<u64> = words.clone().map(|word| self.hasher.hash_one(word)).collect();
         let buckets = fetch::Buckets::of(&self.table);
@@ -89,27 +89,31 @@ impl<W: Guessable + Hash> WordIds<W> {
     /// for the last insertion to reach the cache.
     #[inline(always)]
     fn look_up(&mut self, word: W) -> u32 {
-        let id = self.find_or_add(word);
+        let id = self.find_or_add(self.hasher.hash_one(word), word);
         self.guesses.learn(word, id, self.table.len());
         id
     }
 
     #[inline(always)]
-    fn find_or_add(&mut self, word: W) -> u32 {
-        let hash = self.hasher.hash_one(word);
-        self.probe(hash, word).unwrap_or_else(|| {
-            let id = self.reserve(word);
-            self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
-            id
-        })
+    fn find_or_add(&mut self, hash: u64, word: W) -> u32 {
+        if let Some(id) = self.probe(hash, word) {
+            return id;
+        }
+        let id = self.reserve(word);
+        self.table.insert_unique(hash, (word, id), |entry| self.hasher.hash_one(entry.0));
+        id
     }
 
-    /// The ids of `words`, for a caller that has guesses of its own.
+    /// The ids of words that guesses have missed, or that are too many for those. A word is added
+    /// right after its bucket is fetched, while the processor still knows where that page lies.
     pub(super) fn ids_without_guesses(&mut self, words: &[W]) -> Vec<u32> {
-        let mut ids = vec![UNKNOWN; words.len()];
-        self.find_all(words.iter().copied(), &mut ids);
-        for (id, &word) in ids.iter_mut().zip(words).filter(|(id, _)| **id == UNKNOWN) {
-            *id = self.find_or_add(word);
+        let hashes: Vec<u64> = words.iter().map(|word| self.hasher.hash_one(word)).collect();
+        let mut ids = Vec::with_capacity(words.len());
+        for (words, hashes) in words.chunks(fetch::ROWS).zip(hashes.chunks(fetch::ROWS)) {
+            fetch::Buckets::of(&self.table).fetch(hashes);
+            for (&word, &hash) in words.iter().zip(hashes) {
+                ids.push(self.find_or_add(hash, word));
+            }
         }
         ids
     }

@@ -11,6 +11,7 @@ mod generate;
 mod hosts;
 mod keys;
 mod limits;
+mod many_keys;
 mod model;
 mod row;
 mod snapshots;
