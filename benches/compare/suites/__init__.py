@@ -10,6 +10,7 @@ SUITES = {
     "aggregates": Suite("Aggregates", aggregates.workloads, "ms", "host's own"),
     "event-time": Suite("Watermarks, with 5% of rows out of order", shapes.event_time, "M rows/s", "nothing"),
     "wide": Suite("Other shapes of input", shapes.wide, "ms", "host's own"),
+    "grains": Suite("Few and many groups, in any order", shapes.grains, "ms", "host's own"),
     "threads": Suite("One thread against all", shapes.threads, "ms", "nothing"),
     "serial": Suite("CPU time spent on one core alone", shapes.ours_alone, "%", "nothing"),
     "large": Suite("Ten times the rows", shapes.large, "ms", "host's own"),

@@ -39,14 +39,17 @@ def event_time(rows: int) -> list[Workload]:
     ]
 
 
-def _bars(name: str, data: Trades, keys: str = "sym", table: str = "'t'", condition: str = "") -> Workload:
+def _bars(
+    name: str, data: Trades, keys: str = "sym", table: str = "'t'", condition: str = "", unit: str = "minute"
+) -> Workload:
     vwap = {
         "float": sql.VWAP,
         "half null": "sum(price * volume) / sum(CASE WHEN price IS NOT NULL THEN volume END)",
         "decimal": "CAST(sum(price * volume) AS DOUBLE) / sum(volume)",
     }[data.price]
     source = (table if table == PARQUET else "t") + (condition and f" WHERE {condition}")
-    own = {host: sql.group_by(sql.MINUTE[host], sql.bar_metrics(host, vwap), keys, source) for host in HOSTS}
+    buckets = {host: sql.MINUTE[host].replace("minute", unit) for host in HOSTS}
+    own = {host: sql.group_by(buckets[host], sql.bar_metrics(host, vwap), keys, source) for host in HOSTS}
     if data.price == "half null":
         own["duckdb"] = own["duckdb"].replace("arg_min", "arg_min_null").replace("arg_max", "arg_max_null")
     if data.zone:
@@ -54,10 +57,9 @@ def _bars(name: str, data: Trades, keys: str = "sym", table: str = "'t'", condit
     options = sql.listed(
         condition and f"filter => '{condition}'", f"timezone => '{data.zone}'" if data.zone else ""
     )
-    ours = sql.ours(f"tumble({table}, 'ts', '1 minute'", sql.BARS, keys, options)
-    return Workload(
-        name, data, ours, {host: {"group by": own[host]} for host in HOSTS}, identity=2 + keys.count(",")
-    )
+    ours = sql.ours(f"tumble({table}, 'ts', '1 {unit}'", sql.BARS, keys, options)
+    identity = 2 + keys.count(",") if keys else 1
+    return Workload(name, data, ours, {host: {"group by": own[host]} for host in HOSTS}, identity=identity)
 
 
 def _hour_by_second(data: Trades) -> Workload:
@@ -141,6 +143,21 @@ def wide(rows: int) -> list[Workload]:
     ]
 
 
+def grains(rows: int) -> list[Workload]:
+    """Bars from a few large groups to one for each row, where those are hardest for us."""
+    data = Trades(rows // 5)
+    shuffled, crowd = replace(data, order="shuffled"), rows // 40
+    return [
+        _bars("many keys, hours", replace(data, keys=crowd), unit="hour"),
+        _bars("nearly ordered, no keys, seconds", replace(data, order="nearly", keys=1), "", unit="second"),
+        _bars("shuffled, no keys, seconds", replace(shuffled, keys=1), "", unit="second"),
+        _bars("shuffled, 10 keys", replace(shuffled, keys=10)),
+        _bars("shuffled, hours", shuffled, unit="hour"),
+        _bars("shuffled, seconds", shuffled, unit="second"),
+        _bars("shuffled, many keys, seconds", replace(shuffled, keys=crowd), unit="second"),
+    ]
+
+
 def ours_alone(rows: int) -> list[Workload]:
     return [*map(_only_ours, headline.workloads(rows))]
 
@@ -168,7 +185,7 @@ def large(rows: int) -> list[Workload]:
 
 
 def floors(rows: int) -> list[Workload]:
-    """What a host takes, with no windows, for the input of bars-nokey and for a result like bars-100k's."""
+    """What a host takes, with no windows, for the input of bars-nokey and for two large results."""
     bars = "ts, sym, price AS o, price + 1 AS h, price - 1 AS l, price + 2 AS c, volume, price + 3 AS vwap"
     return [
         Workload(
@@ -182,4 +199,5 @@ def floors(rows: int) -> list[Workload]:
             Trades(rows, keys=100_000),
             f"SELECT {bars} FROM t WHERE volume > 300",
         ),
+        Workload("handing over every row", Trades(rows // 4, keys=rows // 4), f"SELECT {bars} FROM t"),
     ]
