@@ -89,6 +89,22 @@ impl Combined {
         Ok((combined, Holdings { parts, threads }))
     }
 
+    /// A part whose slices are windows, as one partition. Its ids are rows of `keys`.
+    pub(super) fn whole(plan: Plan, part: Part, keys: Vec<ArrayRef>) -> (Self, Holdings) {
+        let combined = Self {
+            grid: plan.0.geometry.grid().cloned(),
+            has_empty_key: false,
+            partitions: 1,
+            by_time: true,
+            keys,
+            row_counts: Vec::new(),
+            latest: part.times.map_or(0, |times| times.1),
+            plan,
+        };
+        let parts = part.into_segments().map(|segment| Arc::new(deal(segment, &[], None)));
+        (combined, Holdings { parts: parts.collect(), threads: 1 })
+    }
+
     /// Whether the partitions must be read in order, as a stream would emit them.
     pub(super) fn is_ordered(&self) -> bool {
         self.plan.0.query.event_time.has_clock()

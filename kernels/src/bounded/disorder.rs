@@ -14,6 +14,13 @@ pub(super) struct Disorder {
     sampled_at: Option<usize>,
 }
 
+/// Whether a block spans slices, and a sample of its rows often lie well before the last.
+pub(super) fn jumps_about(block: &Block, typical_slice: u64) -> bool {
+    let falls = |&&[a, b]: &&[i64; 2]| b < a && a.abs_diff(b) > typical_slice / 8;
+    block.extent.greatest.abs_diff(block.extent.least) >= typical_slice
+        && block.times.array_windows().take(16).filter(falls).count() >= 4
+}
+
 impl Disorder {
     pub(super) fn new(typical_slice: i64, many_groups: usize) -> Self {
         let typical_slice = typical_slice as u64;
@@ -23,10 +30,7 @@ impl Disorder {
     /// Whether a block's rows keep going back to earlier slices of their `keys`. The rows before
     /// it have done so for `revisited` groups.
     pub(super) fn is_shuffled(&mut self, block: &Block, keys: &[u32], revisited: usize) -> bool {
-        let falls = |&&[a, b]: &&[i64; 2]| b < a && a.abs_diff(b) > self.typical_slice / 8;
-        if block.extent.greatest.abs_diff(block.extent.least) < self.typical_slice
-            || block.times.array_windows().take(16).filter(falls).count() < 4
-        {
+        if !jumps_about(block, self.typical_slice) {
             return false;
         }
         self.keys_go_back = self.keys_go_back

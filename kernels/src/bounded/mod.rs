@@ -7,6 +7,7 @@ mod combine;
 mod combining;
 mod counting_sort;
 mod dealt;
+mod deferred;
 mod disorder;
 mod frontier;
 mod held;
@@ -36,6 +37,7 @@ use crate::block::for_each_block;
 use crate::error::invalid;
 use crate::plan::Geometry;
 use crate::{Plan, Position, Result};
+use deferred::Intake;
 use held::Held;
 use part::Part;
 use replay::{Replay, refuse_late_rows};
@@ -56,7 +58,7 @@ pub struct Aggregator {
 }
 
 enum Work {
-    Folding(Box<Part>),
+    Folding(Box<Intake>),
     /// Count windows, whose rows cannot be numbered until all are known.
     Holding(Held),
     Replaying(Replay),
@@ -73,7 +75,7 @@ impl Aggregator {
                 None => Work::Replaying(Replay::default()),
             },
             Geometry::Count(_) => Work::Holding(Held::default()),
-            _ => Work::Folding(Box::new(Part::new(&plan.0))),
+            _ => Work::Folding(Box::new(Intake::new(&plan.0))),
         };
         Self { plan: plan.clone(), work, next_position: 0 }
     }
@@ -98,8 +100,8 @@ impl Aggregator {
     pub fn push_at(&mut self, batch: &RecordBatch, position: Position<'_>) -> Result<()> {
         let plan = &self.plan.0;
         match &mut self.work {
-            Work::Folding(part) => {
-                for_each_block(plan, batch, position, |block| part.push(plan, &block))
+            Work::Folding(intake) => {
+                for_each_block(plan, batch, position, |block| intake.push(plan, &block))
             }
             Work::Holding(held) => held.push(plan, batch, position),
             Work::Replaying(replay) => replay.push(&self.plan, batch, position),
@@ -118,7 +120,7 @@ impl Aggregator {
         }
     }
 
-    /// Folds any rows that wait in buffers, and frees those. Combining does this too, but after the
+    /// Empties the buffers in which rows wait, and frees those. Combining does this too, but after the
     /// last batch of a thread it is best done there, so that the thread can use the memory again.
     ///
     /// # Errors
@@ -126,7 +128,7 @@ impl Aggregator {
     /// As [`push`](Self::push).
     pub fn fold_waiting_rows(&mut self) -> Result<()> {
         match &mut self.work {
-            Work::Folding(part) => part.finish(&self.plan.0),
+            Work::Folding(intake) => intake.finish(&self.plan.0),
             _ => Ok(()),
         }
     }
@@ -134,7 +136,7 @@ impl Aggregator {
     /// About how many bytes it holds.
     pub fn memory_size(&self) -> usize {
         match &self.work {
-            Work::Folding(part) => part.memory_size(),
+            Work::Folding(intake) => intake.memory_size(),
             Work::Holding(held) => held.memory_size(),
             Work::Replaying(replay) => replay.memory_size(),
             Work::Judging(stretches) => stretches.memory_size(),
@@ -184,16 +186,17 @@ impl Aggregator {
                 "only aggregators of one plan, or of its clones, can be combined"
             ));
         }
-        let (mut parts, mut held, mut replay) = (Vec::new(), Held::default(), Replay::default());
+        let (mut intakes, mut held, mut replay) = (Vec::new(), Held::default(), Replay::default());
         let mut judged = Vec::new();
         for aggregator in aggregators {
             match aggregator.work {
-                Work::Folding(part) => parts.push(*part),
+                Work::Folding(intake) => intakes.push(*intake),
                 Work::Holding(more) => held.append(more),
                 Work::Replaying(more) => replay.append(more)?,
                 Work::Judging(stretches) => judged.push(*stretches),
             }
         }
+        let (mut parts, eras) = deferred::settle(&plan.0, intakes, threads)?;
         let mut row_counts = Vec::new();
         if !judged.is_empty() {
             let late;
@@ -205,7 +208,7 @@ impl Aggregator {
             (parts, row_counts) = numbered::fold(&plan.0, held, threads)?;
         }
         let (combined, holdings) = combine::Combined::new(plan, parts, row_counts, threads)?;
-        done(Windows::lazy(combined, holdings))
+        done(Windows::lazy(combined, holdings, eras))
     }
 
     /// Empties the aggregator into `pieces` byte strings, to spill them or send them elsewhere.
@@ -238,7 +241,10 @@ impl Aggregator {
 
     fn part(&mut self) -> Result<&mut Part> {
         match &mut self.work {
-            Work::Folding(part) => Ok(part),
+            Work::Folding(intake) => {
+                intake.fold_deferred(&self.plan.0)?;
+                Ok(&mut intake.part)
+            }
             _ => Err(invalid!(
                 "count windows and watermarks need the rows in order, so their state cannot be split"
             )),

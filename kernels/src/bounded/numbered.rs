@@ -107,7 +107,7 @@ fn number(plan: &Layers, mut stretch: Stretch<'_>, mut next_numbers: Vec<i64>) -
             next_numbers[id as usize] - 1
         };
         let block = block.clone().at_times(ids.iter().map(next).collect(), plan.tuning.level);
-        stretch.part.push_keyed(plan, &block, &mut ids)?;
+        stretch.part.push_keyed(plan, &block, &mut ids, stretch.part.keys.len())?;
     }
     Ok(stretch.part)
 }

@@ -66,6 +66,11 @@ impl Part {
         }
     }
 
+    /// One for just so many rows, most of which have a group of their own.
+    pub(super) fn for_rows(plan: &Layers, rows: usize) -> Self {
+        Self { open: Segment::new(plan, rows), capacity: rows, ..Self::new(plan) }
+    }
+
     pub(super) fn push(&mut self, plan: &Layers, block: &Block) -> Result<()> {
         self.make_room(plan, block.len())?;
         if let Grouping::Slices(slices) = &mut self.grouping
@@ -78,20 +83,20 @@ impl Part {
         }
         let mut ids = std::mem::take(&mut self.ids);
         self.keys.intern(&block.keys, block.len(), &mut ids)?;
-        self.push_keyed(plan, block, &mut ids)?;
+        self.push_keyed(plan, block, &mut ids, self.keys.len())?;
         self.ids = ids;
         Ok(())
     }
 
-    /// As [`push`](Self::push), given each row's id in [`keys`](Self::keys). Overwrites `ids`.
+    /// As [`push`](Self::push), given each row's id among so many `keys`. Overwrites `ids`.
     pub(super) fn push_keyed(
         &mut self,
         plan: &Layers,
         block: &Block,
         ids: &mut [u32],
+        keys: usize,
     ) -> Result<()> {
         self.make_room(plan, block.len())?;
-        let keys = self.keys.len();
         let any_outside = match &mut self.grouping {
             Grouping::Slices(slices) => {
                 if slices.is_shuffled(block, ids) {

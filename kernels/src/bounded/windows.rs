@@ -6,6 +6,7 @@ use arrow_array::RecordBatch;
 
 use super::combine::Combined;
 use super::dealt::Holdings;
+use super::deferred::Eras;
 use super::reader::Reader;
 use crate::Result;
 
@@ -16,13 +17,14 @@ pub struct Windows(Source);
 
 #[derive(Clone)]
 enum Source {
-    Lazy(Arc<Combined>, Arc<Holdings>),
+    /// The groups' partitions, and then one for each era.
+    Lazy(Arc<Combined>, Arc<Holdings>, Arc<Eras>),
     Ready(Arc<[RecordBatch]>),
 }
 
 impl Windows {
-    pub(super) fn lazy(combined: Combined, holdings: Holdings) -> Self {
-        Self(Source::Lazy(Arc::new(combined), Arc::new(holdings)))
+    pub(super) fn lazy(combined: Combined, holdings: Holdings, eras: Eras) -> Self {
+        Self(Source::Lazy(Arc::new(combined), Arc::new(holdings), Arc::new(eras)))
     }
 
     pub(super) fn ready(batches: Vec<RecordBatch>) -> Self {
@@ -33,8 +35,8 @@ impl Windows {
     /// With a watermark there is one, which has each key's windows in the order in which they close.
     pub fn partitions(&self) -> usize {
         match &self.0 {
-            Source::Lazy(combined, _) if combined.is_ordered() => combined.partitions.min(1),
-            Source::Lazy(combined, _) => combined.partitions,
+            Source::Lazy(combined, ..) if combined.is_ordered() => combined.partitions.min(1),
+            Source::Lazy(combined, _, eras) => combined.partitions + eras.all.len(),
             Source::Ready(batches) => batches.len().min(1),
         }
     }
@@ -49,13 +51,17 @@ impl Windows {
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
         let mut batches: Box<dyn Iterator<Item = _> + Send> = match self.0.clone() {
             _ if partition >= self.partitions() => Box::new(std::iter::empty()),
-            Source::Lazy(combined, all) => {
+            Source::Lazy(combined, _, eras) if partition >= combined.partitions => {
+                let (era, plan) =
+                    (eras.all[partition - combined.partitions].clone(), combined.plan.clone());
+                Box::new(std::iter::once_with(|| era.read(plan)).flat_map(batches_of))
+            }
+            Source::Lazy(combined, all, _) => {
                 let end = if combined.is_ordered() { combined.partitions } else { partition + 1 };
                 let own: Vec<_> =
                     (partition..end).map(|index| (index, all.of_partition(index))).collect();
                 Box::new(own.into_iter().flat_map(move |(index, holdings)| {
-                    let mut reader = Reader::new(Arc::clone(&combined), holdings, index);
-                    std::iter::from_fn(move || reader.next_batch().transpose())
+                    batches_of(Ok(Reader::new(Arc::clone(&combined), holdings, index)))
                 }))
             }
             Source::Ready(all) => Box::new((0..all.len()).map(move |index| Ok(all[index].clone()))),
@@ -72,8 +78,19 @@ impl Windows {
     /// About how many bytes it holds.
     pub fn memory_size(&self) -> usize {
         match &self.0 {
-            Source::Lazy(combined, holdings) => combined.memory_size() + holdings.memory_size(),
+            Source::Lazy(combined, holdings, eras) => {
+                combined.memory_size() + holdings.memory_size() + eras.memory_size
+            }
             Source::Ready(batches) => batches.iter().map(RecordBatch::get_array_memory_size).sum(),
         }
     }
+}
+
+/// A reader's batches, or the reason that there is no reader.
+fn batches_of(reader: Result<Reader>) -> impl Iterator<Item = Result<RecordBatch>> {
+    let mut reader = reader.map_err(Some);
+    std::iter::from_fn(move || match &mut reader {
+        Ok(reader) => reader.next_batch().transpose(),
+        Err(error) => error.take().map(Err),
+    })
 }

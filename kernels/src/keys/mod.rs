@@ -2,6 +2,7 @@
 
 mod bytes;
 mod column;
+mod first_rows;
 mod guesses;
 mod tiny;
 mod words;
@@ -14,6 +15,7 @@ use fearless_simd::Level;
 use crate::value::Codec;
 use crate::{Error, Result, limits};
 use column::ColumnIds;
+pub(crate) use first_rows::first_rows;
 pub(crate) use words::UNKNOWN;
 use words::WordIds;
 

@@ -75,6 +75,18 @@ fn shuffled_rows_wait_for_their_groups() {
 }
 
 #[test]
+fn rows_with_groups_of_their_own_are_deferred() {
+    let calls = ["first(x)", "last(id)", "max(wild)", "vwap(x, y)", "median(y)", "imin(x)"];
+    let metrics = proptest::sample::subsequence(calls.map(metric).to_vec(), 2..6);
+    let shapes = prop_oneof![generate::tumbles(), generate::partial_grids(), generate::calendars()];
+    let cases = (cases(shapes.boxed(), metrics), 1..5_usize, 2..12_usize);
+    equals_the_model(cases.prop_map(|(mut case, partition_groups, block_rows)| {
+        case.tuning = Tuning { partition_groups, block_rows, ..case.tuning };
+        case
+    }));
+}
+
+#[test]
 fn fill_between_a_keys_windows() {
     equals_the_model(cases(generate::grids(), bars()).prop_map(filled));
 }

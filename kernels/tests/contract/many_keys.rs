@@ -89,3 +89,12 @@ fn shuffled_rows_in_small_long_and_sparse_tables() {
         assert!(aggregate(&rows, &DataType::Int64) == model(&rows), "{slices} by {keys}");
     }
 }
+
+#[test]
+fn deferred_rows_in_order_and_out_of_it() {
+    let mut rows = rows(300_000, 200, 600_000);
+    assert!(aggregate(&rows, &DataType::Utf8) == model(&rows));
+    rows.sort_by_key(|row| row.0);
+    rows.chunks_mut(30_000).for_each(|rows| rows.swap(0, rows.len() - 1));
+    assert!(aggregate(&rows, &DataType::Utf8View) == model(&rows));
+}

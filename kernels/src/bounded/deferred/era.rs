@@ -1,0 +1,122 @@
+//! Runs of whole slices whose rows have waited, to be folded as they are read.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+
+use super::copies::joined;
+use crate::block::{Block, Extent};
+use crate::bounded::combine::Combined;
+use crate::bounded::part::Part;
+use crate::bounded::reader::Reader;
+use crate::grid::Grid;
+use crate::keys::first_rows;
+use crate::plan::Layers;
+use crate::{Plan, Result};
+
+const SAMPLES_PER_ERA: usize = 16;
+
+#[derive(Default)]
+pub(in crate::bounded) struct Eras {
+    pub(in crate::bounded) all: Vec<Era>,
+    pub(in crate::bounded) memory_size: usize,
+}
+
+/// The rows of ascending `blocks` that lie in `times`.
+#[derive(Clone)]
+pub(in crate::bounded) struct Era {
+    times: RangeInclusive<i64>,
+    blocks: Vec<Arc<Block>>,
+}
+
+impl Eras {
+    /// Each of the `blocks` ascends.
+    pub(super) fn new(
+        plan: &Layers,
+        grid: &Grid,
+        blocks: Vec<Block>,
+        memory_size: usize,
+    ) -> Result<Self> {
+        // An era takes a piece of each shuffled block, so many blocks call for longer eras.
+        let piece_rows = plan.tuning.block_rows.div_ceil(128);
+        let rows = plan.tuning.partition_groups.div_ceil(2).max(piece_rows * blocks.len());
+        let every = rows.div_ceil(SAMPLES_PER_ERA);
+        let mut starts = vec![i64::MIN];
+        for &time in sample(&blocks, every).iter().step_by(rows / every).skip(1) {
+            starts.push(grid.slice(time)?.from);
+        }
+        starts.dedup();
+        let ends = starts[1..].iter().map(|next| next - 1).chain([i64::MAX]);
+        let empty = |(&start, end)| Era { times: start..=end, blocks: Vec::new() };
+        let mut all: Vec<_> = starts.iter().zip(ends).map(empty).collect();
+        let era_of = |time| starts.partition_point(|&start| start <= time) - 1;
+        for block in blocks.into_iter().map(Arc::new) {
+            for era in &mut all[era_of(block.extent.least)..=era_of(block.extent.greatest)] {
+                era.blocks.push(Arc::clone(&block));
+            }
+        }
+        all.retain(|era| !era.blocks.is_empty());
+        Ok(Self { all, memory_size })
+    }
+}
+
+impl Era {
+    pub(in crate::bounded) fn read(self, plan: Plan) -> Result<Reader> {
+        let pieces = self.blocks.iter().filter_map(|block| between(block, &self.times));
+        let (part, keys) = fold(&plan.0, pieces.collect())?;
+        let (combined, holdings) = Combined::whole(plan, part, keys);
+        Ok(Reader::new(Arc::new(combined), holdings, 0))
+    }
+}
+
+/// Folds ascending blocks into a part of their own, whose keys' ids are rows of the columns.
+pub(super) fn fold(plan: &Layers, mut blocks: Vec<Block>) -> Result<(Part, Vec<ArrayRef>)> {
+    blocks.sort_by_key(|block| (block.extent.least, block.positions.at(0)));
+    let rows = match &blocks[..] {
+        [] => return Ok((Part::new(plan), Vec::new())),
+        [only] => only.clone(),
+        [first, others @ ..] => joined(plan, first, others)?,
+    };
+    let mut ids = first_rows(&plan.key_codecs, &rows.keys, rows.len(), plan.tuning.level)?;
+    let mut part = Part::for_rows(plan, rows.len());
+    for (block, ids) in cut(plan, &rows).zip(ids.chunks_mut(plan.tuning.block_rows)) {
+        part.push_keyed(plan, &block, ids, rows.len())?;
+    }
+    Ok((part, rows.keys))
+}
+
+/// The times of the slices from that of `least` to that of `greatest`.
+pub(super) fn whole_slices(grid: &Grid, least: i64, greatest: i64) -> Result<RangeInclusive<i64>> {
+    Ok(grid.slice(least)?.from..=grid.slice(greatest)?.to - 1)
+}
+
+/// The time of one row in `every`, ascending.
+pub(super) fn sample<'a>(blocks: impl IntoIterator<Item = &'a Block>, every: usize) -> Vec<i64> {
+    let (mut times, mut skipped) = (Vec::new(), 0);
+    for block in blocks {
+        times.extend(block.times.iter().skip(skipped).step_by(every));
+        skipped = (skipped + every - block.len() % every) % every;
+    }
+    times.sort_unstable();
+    times
+}
+
+/// The rows of an ascending block that lie in `times`, if any.
+pub(super) fn between(block: &Block, times: &RangeInclusive<i64>) -> Option<Block> {
+    let start = block.times.partition_point(|time| time < times.start());
+    let end = block.times.partition_point(|time| time <= times.end());
+    (start < end).then(|| piece(block, start..end))
+}
+
+/// An ascending block of any length, in blocks of the usual one.
+pub(super) fn cut(plan: &Layers, block: &Block) -> impl Iterator<Item = Block> {
+    let (rows, step) = (block.len(), plan.tuning.block_rows);
+    (0..rows).step_by(step).map(move |start| piece(block, start..rows.min(start + step)))
+}
+
+/// Some rows of an ascending block, with their own extent.
+fn piece(block: &Block, rows: Range<usize>) -> Block {
+    let (least, greatest) = (block.times[rows.start], block.times[rows.end - 1]);
+    Block { extent: Extent { least, greatest, ascending: true }, ..block.slice(rows) }
+}

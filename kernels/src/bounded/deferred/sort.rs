@@ -1,0 +1,51 @@
+//! Puts a block's rows in order of time.
+
+use arrow_array::UInt32Array;
+use arrow_select::take::take_arrays;
+
+use crate::Result;
+use crate::block::{Block, Extent};
+use crate::bounded::counting_sort::counting_sort;
+use crate::plan::Layers;
+use crate::position::Positions;
+
+/// Ties stay as they stand.
+pub(super) fn in_time_order(plan: &Layers, block: Block) -> Result<Block> {
+    let Block { times, positions, extent, .. } = &block;
+    if extent.ascending {
+        return Ok(block);
+    }
+    // With about a row in each cell, little is left to compare.
+    let shift = (extent.greatest.abs_diff(extent.least) / block.len() as u64).max(1).ilog2();
+    let cell = |time: &i64| (time.abs_diff(extent.least) >> shift) as u32;
+    let cells: Vec<u32> = times.iter().map(cell).collect();
+    let (mut order, _) = counting_sort(&cells, cell(&extent.greatest) as usize + 1);
+    let mut sorted: Vec<i64> = order.iter().map(|&row| times[row as usize]).collect();
+    let mut end = 1;
+    while end < sorted.len() {
+        if sorted[end - 1] > sorted[end] {
+            let own = cell(&sorted[end]);
+            let is_inside = |time: &&i64| cell(time) == own;
+            let start = end - sorted[..end].iter().rev().take_while(is_inside).count();
+            end += sorted[end..].iter().take_while(is_inside).count();
+            order[start..end].sort_by_key(|&row| times[row as usize]);
+            sorted[start..end].sort_unstable();
+        }
+        end += 1;
+    }
+    let positions = match plan.uses_order {
+        true => {
+            let all: Vec<i64> = order.iter().map(|&row| positions.at(row as usize)).collect();
+            Positions::Listed { ascend: all.is_sorted(), all: all.into() }
+        }
+        false => positions.clone(),
+    };
+    let order = UInt32Array::from(order);
+    Ok(Block {
+        times: sorted.into(),
+        positions,
+        keys: take_arrays(&block.keys, &order, None)?,
+        values: take_arrays(&block.values, &order, None)?,
+        extent: Extent { ascending: true, ..*extent },
+    })
+}
