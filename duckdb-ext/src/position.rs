@@ -28,7 +28,7 @@ pub fn register(extension: &Extension) -> Result<()> {
         parameters: &["id", "file", "line", "whole"],
         body: "CASE transom_numbering(cast_to_type(NULL, id), cast_to_type(NULL, line), cast_to_type(NULL, whole))
                WHEN 'table' THEN id::BIGINT
-               WHEN 'parquet' THEN (file::BIGINT << 40) + line::BIGINT
+               WHEN 'parquet' THEN (file::BIGINT << 40) | line::BIGINT
                ELSE row_number() OVER () END",
         ..Macro::default()
     })
@@ -56,6 +56,11 @@ impl Scan {
         };
         conditions.insert(0, columns::check(call));
         Ok(Self { source, conditions, seeks_hidden_columns })
+    }
+
+    /// Keeps only the rows that also meet `condition`.
+    pub fn filter(&mut self, condition: String) {
+        self.conditions.push(condition);
     }
 
     /// Entries for the select list, of which the last is [`COLUMN`].

@@ -1,6 +1,6 @@
 //! Writes the query that a call stands for.
 
-use transom::sql::{Call, HostAggregate, Route, quote_name, quote_text};
+use transom::sql::{Call, Column, HostAggregate, Route, quote_name, quote_text};
 use transom::{Result, WindowKind};
 
 use crate::kernel::{self, ROWS};
@@ -13,7 +13,7 @@ const NOT_BOUNDS: &str = "COLUMNS(lambda c: lower(c) NOT IN ('window_start', 'wi
 pub fn query(call: &Call, text: &str) -> Result<String> {
     let text = quote_text(text);
     if call.route == Route::Assign {
-        return Ok(assign(call, &text, &Scan::new(call)?));
+        return Ok(assign(call, &text, Scan::new(call)?));
     }
     let mut list = before(call, str::to_owned);
     if call.route != Route::Aggregate {
@@ -103,16 +103,32 @@ fn host_aggregate(aggregate: &HostAggregate) -> String {
     )
 }
 
-fn assign(call: &Call, text: &str, scan: &Scan) -> String {
-    let time = &call.before[0].sql;
-    let window = match call.query.window.kind {
+fn assign(call: &Call, text: &str, mut scan: Scan) -> String {
+    let (Column { name, sql: time, .. }, window) = (&call.before[0], &call.query.window);
+    let bounds = match window.kind {
         WindowKind::Tumble { .. } | WindowKind::Cut { .. } => {
             format!("transom_window({text}, {time})")
         }
         _ => format!("unnest(transom_window_list({text}, {time}))"),
     };
-    let rows = format!("SELECT *, {window} AS __transom_window FROM {scan}");
-    with_bounds(&rows) + " WHERE __transom_window IS NOT NULL"
+    let covers_all_time = matches!(window.kind, WindowKind::Tumble { .. })
+        && window.hours.is_empty()
+        && window.sub_window.is_none();
+    let mut filter = " WHERE __transom_window IS NOT NULL";
+    // DuckDB would assign each row once more for that filter. It mostly answers this one from the
+    // column's statistics.
+    if covers_all_time && *time == quote_name(name) {
+        scan.filter(is_finite(time));
+        filter = "";
+    }
+    with_bounds(&format!("SELECT *, {bounds} AS __transom_window FROM {scan}")) + filter
+}
+
+/// A condition on a column of any type, with infinities or without.
+fn is_finite(time: &str) -> String {
+    let [below, above] =
+        ["-infinity", "infinity"].map(|end| format!("TRY(cast_to_type('{end}', {time}))"));
+    format!("{time} IS NOT NULL AND ({above} IS NULL OR {time} > {below} AND {time} < {above})")
 }
 
 /// The row form's columns, from the input's and the struct `__transom_window`.
