@@ -31,8 +31,7 @@ impl SliceGroups {
         segment: &mut Segment,
     ) -> Result<()> {
         let slices = (self.slices_across(block) as usize).saturating_add(2);
-        // Finding a slice takes as much cache as a group's states do.
-        if regrouper.is_none() && slices.saturating_mul(keys + 2) > plan.tuning.cached_groups() {
+        if regrouper.is_none() && slices.saturating_mul(keys) > plan.tuning.cached_groups() {
             let from = self.slices.get(block.extent.least)?.from;
             *regrouper =
                 Regrouper::new(plan, Table { from, width: self.typical_slice, slices, keys });
