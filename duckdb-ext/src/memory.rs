@@ -35,6 +35,10 @@ impl Pool {
 }
 
 impl Budget {
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
         let mut reservation = Reservation { budget: self.clone(), bytes: 0 };
         reservation.resize(bytes)?;

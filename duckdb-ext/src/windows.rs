@@ -14,6 +14,9 @@ use crate::handle::{Handle, lock};
 use crate::kernel::{self, Kernel, Reader};
 use crate::memory::{Budget, Pool, Reservation};
 
+/// Outlasts the first row groups, which one thread may read before the others start.
+const LEADING_BYTES: usize = 1 << 25;
+
 pub fn register(extension: &Extension, pool: &Pool) -> Result<()> {
     extension.add_aggregate("transom_windows", Windows(pool.clone()))
 }
@@ -89,7 +92,8 @@ impl AggregateFunction for Windows {
         let kernel = &bound.kernel;
         if state.parts.is_empty() {
             state.parts.push(Part {
-                aggregator: Aggregator::new(&kernel.plan),
+                aggregator: Aggregator::new(&kernel.plan)
+                    .holding_up_to(LEADING_BYTES.min(bound.budget.limit() / 64)),
                 reader: kernel.reader(),
                 reservation: bound.budget.reserve(0)?,
             });

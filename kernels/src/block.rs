@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::bit_iterator::BitSliceIterator;
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
@@ -127,7 +128,12 @@ impl Block {
     }
 
     pub(crate) fn memory_size(&self) -> usize {
-        let size = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
+        let size = |array: &ArrayRef| {
+            let long_strings =
+                (array.as_string_view_opt().map(|views| views.total_buffer_bytes_used()))
+                    .or_else(|| Some(array.as_binary_view_opt()?.total_buffer_bytes_used()));
+            array.to_data().get_slice_memory_size().unwrap_or(0) + long_strings.unwrap_or(0)
+        };
         size_of_val(&self.times[..])
             + self.positions.memory_size()
             + self.keys.iter().chain(&self.values).map(size).sum::<usize>()

@@ -111,8 +111,10 @@ impl Part {
             MemoryLimit::Finite(bytes) => bytes / 2 / peers,
             _ => usize::MAX,
         });
+        // Under a watermark the other parts hold their rows anyway.
+        let held = if peers > 1 { usize::MAX } else { 0 };
         Self {
-            aggregator: Aggregator::new(&job.kernel.plan),
+            aggregator: Aggregator::new(&job.kernel.plan).holding_up_to(held),
             memory: job.memory(spill.is_some()),
             budget,
         }

@@ -15,6 +15,7 @@ mod numbered;
 mod parallel;
 mod part;
 mod partition;
+mod punctual;
 mod reader;
 mod regroup;
 mod replay;
@@ -80,6 +81,17 @@ impl Aggregator {
         Self { plan: plan.clone(), work, next_position: 0 }
     }
 
+    /// Under a watermark, lets it hold about so many bytes of the input's first rows, which it would
+    /// otherwise replay as they come. If all the input ends up held, and no row is behind the
+    /// watermark, it needs no replay and is aggregated on all threads.
+    #[must_use]
+    pub fn holding_up_to(mut self, bytes: usize) -> Self {
+        if let Work::Replaying(replay) = &mut self.work {
+            replay.most_leading_bytes = bytes;
+        }
+        self
+    }
+
     /// Adds the next batch in input order.
     ///
     /// # Errors
@@ -115,7 +127,7 @@ impl Aggregator {
         match &self.work {
             Work::Folding(_) => false,
             Work::Holding(_) => true,
-            Work::Replaying(replay) => !replay.is_next(position),
+            Work::Replaying(replay) => !replay.streams(&self.plan.0, position),
             Work::Judging(_) => matches!(position, Position::Each(_)),
         }
     }
@@ -203,7 +215,12 @@ impl Aggregator {
             (parts, late) = stretches::finish(&plan.0, judged, threads)?;
             refuse_late_rows(&plan.0, late)?;
         } else if plan.0.query.event_time.has_clock() {
-            return Ok(Combining(ControlFlow::Continue(Box::new(replay.end(plan)?))));
+            return match replay.end(&plan)? {
+                ControlFlow::Break(blocks) => {
+                    done(Windows::ready(punctual::windows(&plan, blocks, threads)?))
+                }
+                ControlFlow::Continue(rest) => Ok(Combining(ControlFlow::Continue(Box::new(rest)))),
+            };
         } else if plan.keeps_batches() {
             (parts, row_counts) = numbered::fold(&plan.0, held, threads)?;
         }

@@ -1,10 +1,13 @@
 //! Bounded input with a watermark, taken in input order exactly as a stream would take it.
 
+use std::mem::take;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow_array::{Int64Array, RecordBatch};
 
 use super::held::Held;
+use super::punctual;
 use crate::block::{Block, for_each_block};
 use crate::error::invalid;
 use crate::plan::Layers;
@@ -14,27 +17,25 @@ const BLOCKS_PER_STEP: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Replay {
-    /// Started by the thread that gets the first row, and fed for as long as its batches follow
-    /// each other. Input that comes in order is therefore never held.
+    /// The rows that have come in order from the first.
+    next_position: i64,
+    /// The first of those, for as long as the input may prove [`punctual`].
+    leading: Held,
+    pub(super) most_leading_bytes: usize,
+    /// Then a stream takes them and all that follow.
     head: Option<Box<Head>>,
     held: Held,
 }
 
 struct Head {
     stream: Stream,
-    next_position: i64,
     output: Vec<RecordBatch>,
     output_size: usize,
 }
 
 impl Head {
     fn new(plan: &Plan) -> Result<Box<Self>> {
-        Ok(Box::new(Self {
-            stream: Stream::new(plan)?,
-            next_position: 0,
-            output: Vec::new(),
-            output_size: 0,
-        }))
+        Ok(Box::new(Self { stream: Stream::new(plan)?, output: Vec::new(), output_size: 0 }))
     }
 
     fn push(&mut self, plan: &Plan, block: Block) -> Result<()> {
@@ -60,12 +61,20 @@ impl Head {
 }
 
 impl Replay {
-    /// Whether rows at this position go straight into the stream.
-    pub(super) fn is_next(&self, position: Position<'_>) -> bool {
-        let next = self.head.as_ref().map_or(0, |head| head.next_position);
+    fn is_next(&self, position: Position<'_>) -> bool {
         let position =
             if let Position::Each(all) = position { Position::of(all) } else { position };
-        matches!(position, Position::From(first) if first == next)
+        matches!(position, Position::From(first) if first == self.next_position)
+    }
+
+    /// Whether rows at this position go straight into the stream.
+    pub(super) fn streams(&self, plan: &Layers, position: Position<'_>) -> bool {
+        let may_wait = || {
+            self.head.is_none()
+                && self.leading.memory_size() < self.most_leading_bytes
+                && punctual::allowance(plan).is_some()
+        };
+        self.is_next(position) && !may_wait()
     }
 
     pub(super) fn push(
@@ -78,37 +87,57 @@ impl Replay {
         if !self.is_next(position) || rows == 0 {
             return self.held.push(&plan.0, batch, position);
         }
+        let streams = self.streams(&plan.0, position);
+        self.next_position += rows;
+        if !streams {
+            return self.leading.push(&plan.0, batch, position);
+        }
         let head = match &mut self.head {
             Some(head) => head,
             none => none.insert(Head::new(plan)?),
         };
-        head.next_position += rows;
+        for block in take(&mut self.leading).in_input_order(&plan.0, 1)? {
+            head.push(plan, block)?;
+        }
         for_each_block(&plan.0, batch, position, |block| head.push(plan, block))
     }
 
     pub(super) fn append(&mut self, other: Self) -> Result<()> {
-        if self.head.is_some() && other.head.is_some() {
+        if self.next_position > 0 && other.next_position > 0 {
             return Err(invalid!(
                 "two aggregators both got the first row; give each batch its place in the input with push_at"
             ));
         }
+        self.next_position += other.next_position;
         self.head = self.head.take().or(other.head);
+        self.held.append(other.leading);
         self.held.append(other.held);
         Ok(())
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        self.held.memory_size() + self.head.as_ref().map_or(0, |head| head.memory_size())
+        let head = self.head.as_ref().map_or(0, |head| head.memory_size());
+        self.leading.memory_size() + head + self.held.memory_size()
     }
 
-    /// Ends the input.
-    pub(super) fn end(self, plan: Plan) -> Result<Remainder> {
-        Ok(Remainder {
-            head: self.head.map_or_else(|| Head::new(&plan), Ok)?,
-            held_size: self.held.memory_size(),
-            blocks: self.held.in_input_order(&plan.0, 1)?.into_iter(),
-            plan,
-        })
+    /// Ends the input. Gives all its rows if they need no replay, or else what is left of that.
+    pub(super) fn end(mut self, plan: &Plan) -> Result<ControlFlow<Vec<Block>, Remainder>> {
+        self.held.append(self.leading);
+        let (held_size, blocks) = (self.held.memory_size(), self.held.in_input_order(&plan.0, 1)?);
+        // Few rows are replayed in no time.
+        if self.head.is_none()
+            && blocks.iter().map(Block::len).sum::<usize>() > plan.0.tuning.partition_groups
+            && punctual::allowance(&plan.0)
+                .is_some_and(|most| punctual::are_punctual(&blocks, most))
+        {
+            return Ok(ControlFlow::Break(blocks));
+        }
+        Ok(ControlFlow::Continue(Remainder {
+            head: self.head.map_or_else(|| Head::new(plan), Ok)?,
+            held_size,
+            blocks: blocks.into_iter(),
+            plan: plan.clone(),
+        }))
     }
 }
 

@@ -91,8 +91,9 @@ impl Delivery {
     /// Runs the case as a bounded query.
     pub fn run(&self, case: &Case) -> Result<Vec<RecordBatch>> {
         let plan = case.plan();
-        let aggregators =
-            |count: usize| (0..count).map(|_| Aggregator::new(&plan)).collect::<Vec<_>>();
+        let held = [0, 500, usize::MAX][self.cuts.lengths[0] % 3];
+        let aggregator = || Aggregator::new(&plan).holding_up_to(held);
+        let aggregators = |count: usize| (0..count).map(|_| aggregator()).collect::<Vec<_>>();
         let mut batches = self.cuts.batches(case);
         let parts = match self.sharing {
             Sharing::Batches(count, backwards) => {
@@ -147,7 +148,7 @@ impl Delivery {
                 return Ok(finished.collect::<Result<Vec<_>>>()?.concat());
             }
             Sharing::One | Sharing::Spilled => {
-                let mut only = Aggregator::new(&plan);
+                let mut only = aggregator();
                 batches.iter().try_for_each(|(_, batch)| only.push(batch))?;
                 return only.finish();
             }

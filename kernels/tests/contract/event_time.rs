@@ -202,6 +202,24 @@ fn a_bounded_query_replays_its_input() {
 }
 
 #[test]
+fn input_that_the_watermark_just_allows_or_just_does_not() {
+    let shapes = prop_oneof![2 => generate::grids(), 1 => generate::sessions()].boxed();
+    let rules = (0..4_i64, proptest::option::of(1..3_i64), 0..6_i64);
+    check((cases(shapes, bars()), rules, Delivery::any()), |(mut case, rules, delivery)| {
+        let (delay, lateness, disorder) = rules;
+        let order = if disorder == 0 { Order::Time } else { Order::NearlyTime(disorder) };
+        (case.rows, case.tuning.partition_groups) = (order.arrange(case.rows), 3);
+        case.query.event_time = EventTime {
+            watermark: Some(Ticks(delay)),
+            lateness: lateness.map(Ticks),
+            on_late: OnLate::Drop,
+            ..EventTime::default()
+        };
+        case.same_order(&case.read(&delivery.run(&case)?), &Model::bounded(&case).emitted())
+    });
+}
+
+#[test]
 fn threads_judge_windows_of_one_slice_as_a_stream_would() {
     let shapes = prop_oneof![generate::tumbles(), generate::partial_grids(), generate::calendars()];
     let rules = (0..25_i64, proptest::option::of(1..10_i64), any::<bool>());
