@@ -8,6 +8,8 @@ use crate::fetch::{self, Fetcher};
 
 /// The groups of more keys than this are fetched before they are used.
 const CACHED_KEYS: usize = 1 << 16;
+/// No more rows than this are quicker one by one.
+const FEW_ROWS: usize = 4;
 
 pub(super) struct Frontier {
     pub(super) from: i64,
@@ -43,6 +45,9 @@ impl Frontier {
         labels: &mut Labels,
         fetcher: &Fetcher,
     ) {
+        if rows.len() <= FEW_ROWS {
+            return rows.for_each(|row| ids[row] = self.group(ids[row], row, labels));
+        }
         if self.opened.len() < rows.len() {
             self.opened.resize(rows.len(), [0; 2]);
         }
@@ -63,6 +68,18 @@ impl Frontier {
         labels.keys.extend(opened[..count].iter().map(|[key, _]| key));
         labels.from.resize(labels.keys.len(), self.from);
         labels.openers.extend(opened[..count].iter().map(|[_, row]| row));
+    }
+
+    #[inline(always)]
+    fn group(&mut self, key: u32, row: usize, labels: &mut Labels) -> u32 {
+        let group = &mut self.groups[key as usize];
+        if is_stale(*group, self.first_group) {
+            *group = labels.len() as u32;
+            labels.keys.push(key);
+            labels.from.push(self.from);
+            labels.openers.push(row as u32);
+        }
+        *group
     }
 
     /// Numbers new groups from `next` on, lists them after the first `count` in `opened`, and

@@ -48,6 +48,15 @@ impl SliceCache {
         Ok(Slice { from: edges[side], to: edges[side + 1], covered: covered[side] })
     }
 
+    /// As [`get`](Self::get), for a time whose slice will hardly be asked for again.
+    #[inline]
+    pub fn get_once(&mut self, time: i64) -> Result<Slice> {
+        if !(self.last.from..self.last.to).contains(&time) {
+            self.last = self.grid.slice(time)?;
+        }
+        Ok(self.last)
+    }
+
     #[inline]
     fn slot(&self, time: i64) -> usize {
         (time >> self.shift) as usize & (self.entries.len() - 1)
@@ -55,10 +64,7 @@ impl SliceCache {
 
     #[cold]
     fn miss(&mut self, time: i64) -> Result<Slice> {
-        if !(self.last.from..self.last.to).contains(&time) {
-            self.last = self.grid.slice(time)?;
-        }
-        let slice = self.last;
+        let slice = self.get_once(time)?;
         self.misses += 1;
         if self.misses > self.entries.len() && self.entries.len() < MOST_ENTRIES {
             // Each entry's new slot is one of its copies.

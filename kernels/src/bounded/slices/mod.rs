@@ -76,7 +76,10 @@ impl SliceGroups {
     ) -> Result<()> {
         let (mut start, are_long) = (0, self.has_runs(block)?);
         while let Some((&time, rest)) = block.times[start..].split_first() {
-            let slice = self.slices.get(time)?;
+            let slice = match block.extent.ascending && time >= self.frontier.from {
+                true => self.slices.get_once(time)?,
+                false => self.slices.get(time)?,
+            };
             let more = match are_long {
                 true if block.extent.greatest < slice.to => rest.len(),
                 true => rest.partition_point(|&time| time < slice.to),
