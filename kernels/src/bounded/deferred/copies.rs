@@ -119,7 +119,8 @@ impl Chunk {
     }
 
     fn takes(&self, plan: &Layers, block: &Block) -> bool {
-        let is_worth_listing = !self.listed.is_empty() || self.times.len() < self.capacity / 8;
+        // Listing the positions takes memory, and so does the room that a sealed chunk has left.
+        let is_worth_listing = !self.listed.is_empty() || 4 * self.times.len() < 3 * self.capacity;
         self.times.len() + block.len() <= self.capacity
             && (is_worth_listing || self.goes_on_counting(plan, block))
     }
