@@ -10,8 +10,10 @@ DUCKDB := $(VENV)/bin/duckdb -unsigned -cmd "LOAD '$(EXTENSION)'"
 # DataFusion is most of a clean build, so the crates that need it are only ever built in release.
 WITH_DATAFUSION := --locked --release -p transom-shell -p transom-datafusion
 WITHOUT_DATAFUSION := --locked --workspace --exclude transom-shell --exclude transom-datafusion
-# Ballista needs a DataFusion with other features, so only these targets build it, and not in release.
+# Ballista needs a DataFusion with other features, so only its own test builds it, and not in release.
 WITH_BALLISTA := --locked -p transom-datafusion --features ballista
+# Lint takes all features at once, so that it checks DataFusion only once.
+WITH_EVERYTHING := $(WITH_DATAFUSION) --features transom-datafusion/ballista
 
 GENERATED_CALLS := cargo test $(WITHOUT_DATAFUSION) --test contract -- --ignored
 CAPPED := ulimit -d 8000000 && timeout 3600
@@ -21,7 +23,7 @@ export TRANSOM_EXTENSION ?= $(abspath $(EXTENSION))
 export TRANSOM_SHELL ?= $(abspath target/release/transom)
 
 .PHONY: demo duckdb extension shell test test-kafka snapshots lint bench bench-peers bench-kernels bench-live bench-streams
-.PHONY: test-install test-ballista lint-ballista
+.PHONY: test-install test-ballista
 .PHONY: test-faults test-valgrind fuzz bench-pipeline
 
 # Runs windows over the example data in DuckDB.
@@ -92,13 +94,9 @@ lint: $(VENV)/dev.installed
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	cargo clippy $(WITHOUT_DATAFUSION) --all-targets -- -D warnings
-	cargo clippy $(WITH_DATAFUSION) --all-targets -- -D warnings
+	cargo clippy $(WITH_EVERYTHING) --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc $(WITH_EVERYTHING) -p transom --lib --no-deps
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
-
-# Lints the Ballista feature, and checks the documentation of both libraries with all their features.
-lint-ballista:
-	cargo clippy $(WITH_BALLISTA) -- -D warnings
-	RUSTDOCFLAGS="-D warnings" cargo doc $(WITH_BALLISTA) -p transom --no-deps
 
 # Runs every benchmark, or with options only the comparison with the peers: see `make bench BENCH=--help`.
 bench: bench-peers $(if $(BENCH),,bench-kernels bench-live bench-streams bench-pipeline)
