@@ -111,13 +111,10 @@ fn assign(call: &Call, text: &str, mut scan: Scan) -> String {
         }
         _ => format!("unnest(transom_window_list({text}, {time}))"),
     };
-    let covers_all_time = matches!(window.kind, WindowKind::Tumble { .. })
-        && window.hours.is_empty()
-        && window.sub_window.is_none();
     let mut filter = " WHERE __transom_window IS NOT NULL";
     // DuckDB would assign each row once more for that filter. It mostly answers this one from the
     // column's statistics.
-    if covers_all_time && *time == quote_name(name) {
+    if window.tiles_all_time() && *time == quote_name(name) {
         scan.filter(is_finite(time));
         filter = "";
     }

@@ -128,16 +128,17 @@ impl Block {
     }
 
     pub(crate) fn memory_size(&self) -> usize {
-        let size = |array: &ArrayRef| {
-            let long_strings =
-                (array.as_string_view_opt().map(|views| views.total_buffer_bytes_used()))
-                    .or_else(|| Some(array.as_binary_view_opt()?.total_buffer_bytes_used()));
-            array.to_data().get_slice_memory_size().unwrap_or(0) + long_strings.unwrap_or(0)
-        };
         size_of_val(&self.times[..])
             + self.positions.memory_size()
-            + self.keys.iter().chain(&self.values).map(size).sum::<usize>()
+            + self.keys.iter().chain(&self.values).map(|array| used_bytes(array)).sum::<usize>()
     }
+}
+
+/// About what a copy of an array would take.
+pub(crate) fn used_bytes(array: &dyn Array) -> usize {
+    let long_strings = (array.as_string_view_opt().map(|views| views.total_buffer_bytes_used()))
+        .or_else(|| Some(array.as_binary_view_opt()?.total_buffer_bytes_used()));
+    array.to_data().get_slice_memory_size().unwrap_or(0) + long_strings.unwrap_or(0)
 }
 
 /// Calls `take` with each block of `batch`. Rows without a finite time are in none.

@@ -3,13 +3,20 @@
 use std::ops::ControlFlow;
 
 use super::Windows;
+use super::punctual::Punctual;
 use super::replay::Remainder;
 use crate::Result;
 
 /// Aggregators on their way to [`Windows`], from
 /// [`Aggregator::start_combining`](crate::Aggregator::start_combining). Under a watermark, much of
-/// the input may still have to be replayed.
-pub struct Combining(pub(super) ControlFlow<Windows, Box<Remainder>>);
+/// the input may still have to be aggregated.
+pub struct Combining(pub(super) Rest);
+
+pub(super) enum Rest {
+    Nothing(Windows),
+    Replay(Box<Remainder>),
+    Punctual(Punctual),
+}
 
 impl Combining {
     /// Does some milliseconds of the work. Gives the windows if that was all, or else what is left.
@@ -19,19 +26,24 @@ impl Combining {
     /// As [`Aggregator::combine`](crate::Aggregator::combine).
     pub fn step(self) -> Result<ControlFlow<Windows, Self>> {
         Ok(match self.0 {
-            ControlFlow::Break(windows) => ControlFlow::Break(windows),
-            ControlFlow::Continue(mut remainder) => match remainder.replay_some()? {
-                true => ControlFlow::Continue(Self(ControlFlow::Continue(remainder))),
+            Rest::Nothing(windows) => ControlFlow::Break(windows),
+            Rest::Replay(mut remainder) => match remainder.replay_some()? {
+                true => ControlFlow::Continue(Self(Rest::Replay(remainder))),
                 false => ControlFlow::Break(Windows::ready(remainder.finish()?)),
             },
+            Rest::Punctual(work) => work
+                .step()?
+                .map_break(Windows::by_end)
+                .map_continue(|left| Self(Rest::Punctual(left))),
         })
     }
 
     /// About how many bytes it holds.
     pub fn memory_size(&self) -> usize {
         match &self.0 {
-            ControlFlow::Break(windows) => windows.memory_size(),
-            ControlFlow::Continue(remainder) => remainder.memory_size(),
+            Rest::Nothing(windows) => windows.memory_size(),
+            Rest::Replay(remainder) => remainder.memory_size(),
+            Rest::Punctual(work) => work.memory_size(),
         }
     }
 }

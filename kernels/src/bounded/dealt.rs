@@ -76,15 +76,15 @@ impl Holdings {
 /// Freeing many states can be a tenth of a query, so it is shared between threads too.
 impl Drop for Holdings {
     fn drop(&mut self) {
-        let mut unused: Vec<_> = self.parts.drain(..).filter_map(Arc::into_inner).collect();
+        let unused: Vec<_> = self.parts.drain(..).filter_map(Arc::into_inner).collect();
         let groups = unused.iter().map(|part| part.labels.len()).sum();
         let threads = parallel::threads_for(groups, self.threads);
         // Neighbours were allocated by one thread, and so are behind one lock of the allocator.
-        let share = |left| unused.split_off(unused.len() - unused.len() / left);
+        let shares = parallel::shares(unused, threads).collect();
         let free = |share: Vec<Dealt>| {
             drop(share);
             Ok(())
         };
-        drop(parallel::map((1..=threads).rev().map(share).collect(), threads, free));
+        drop(parallel::map(shares, threads, free));
     }
 }

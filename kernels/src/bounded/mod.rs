@@ -38,6 +38,7 @@ use crate::block::for_each_block;
 use crate::error::invalid;
 use crate::plan::Geometry;
 use crate::{Plan, Position, Result};
+use combining::Rest;
 use deferred::Intake;
 use held::Held;
 use part::Part;
@@ -181,14 +182,14 @@ impl Aggregator {
         }
     }
 
-    /// As [`combine`](Self::combine), but leaves a replay to be done in steps, between which the
+    /// As [`combine`](Self::combine), but leaves a watermark's work to be done in steps, between which the
     /// caller can stop.
     ///
     /// # Errors
     ///
     /// As [`combine`](Self::combine).
     pub fn start_combining(aggregators: Vec<Self>, threads: usize) -> Result<Combining> {
-        let done = |windows| Ok(Combining(ControlFlow::Break(windows)));
+        let done = |windows| Ok(Combining(Rest::Nothing(windows)));
 
         let Some(plan) = aggregators.first().map(|first| first.plan.clone()) else {
             return done(Windows::ready(Vec::new()));
@@ -215,12 +216,7 @@ impl Aggregator {
             (parts, late) = stretches::finish(&plan.0, judged, threads)?;
             refuse_late_rows(&plan.0, late)?;
         } else if plan.0.query.event_time.has_clock() {
-            return match replay.end(&plan)? {
-                ControlFlow::Break(blocks) => {
-                    done(Windows::ready(punctual::windows(&plan, blocks, threads)?))
-                }
-                ControlFlow::Continue(rest) => Ok(Combining(ControlFlow::Continue(Box::new(rest)))),
-            };
+            return replay.end(plan, threads).map(Combining);
         } else if plan.keeps_batches() {
             (parts, row_counts) = numbered::fold(&plan.0, held, threads)?;
         }

@@ -12,6 +12,11 @@ pub(super) fn threads_for(work: usize, threads: usize) -> usize {
     threads.min(work / WORK_PER_THREAD).max(1)
 }
 
+/// Cuts `items` into `count` runs of about equal length, the last run first.
+pub(super) fn shares<T>(mut items: Vec<T>, count: usize) -> impl Iterator<Item = Vec<T>> {
+    (1..=count).rev().map(move |left| items.split_off(items.len() - items.len() / left))
+}
+
 /// Maps `items` in order, on up to `threads` threads, this one among them.
 pub(super) fn map<T: Send, U: Send>(
     items: Vec<T>,

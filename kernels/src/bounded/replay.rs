@@ -1,13 +1,13 @@
 //! Bounded input with a watermark, taken in input order exactly as a stream would take it.
 
 use std::mem::take;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow_array::{Int64Array, RecordBatch};
 
+use super::combining::Rest;
 use super::held::Held;
-use super::punctual;
+use super::punctual::{self, Punctual};
 use crate::block::{Block, for_each_block};
 use crate::error::invalid;
 use crate::plan::Layers;
@@ -120,8 +120,8 @@ impl Replay {
         self.leading.memory_size() + head + self.held.memory_size()
     }
 
-    /// Ends the input. Gives all its rows if they need no replay, or else what is left of that.
-    pub(super) fn end(mut self, plan: &Plan) -> Result<ControlFlow<Vec<Block>, Remainder>> {
+    /// Ends the input.
+    pub(super) fn end(mut self, plan: Plan, threads: usize) -> Result<Rest> {
         self.held.append(self.leading);
         let (held_size, blocks) = (self.held.memory_size(), self.held.in_input_order(&plan.0, 1)?);
         // Few rows are replayed in no time.
@@ -130,14 +130,14 @@ impl Replay {
             && punctual::allowance(&plan.0)
                 .is_some_and(|most| punctual::are_punctual(&blocks, most))
         {
-            return Ok(ControlFlow::Break(blocks));
+            return Ok(Rest::Punctual(Punctual::new(plan, blocks, threads)));
         }
-        Ok(ControlFlow::Continue(Remainder {
-            head: self.head.map_or_else(|| Head::new(plan), Ok)?,
+        Ok(Rest::Replay(Box::new(Remainder {
+            head: self.head.map_or_else(|| Head::new(&plan), Ok)?,
             held_size,
             blocks: blocks.into_iter(),
-            plan: plan.clone(),
-        }))
+            plan,
+        })))
     }
 }
 

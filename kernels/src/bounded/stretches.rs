@@ -54,12 +54,11 @@ impl Stretches {
     /// `None` unless the one shared clock decides all, and decides it for whole slices.
     pub(super) fn new(plan: &Layers) -> Option<Self> {
         let rules = &plan.rules;
-        let is_simple = plan.slices_are_windows
-            && rules.watermark.is_some()
+        let is_simple = rules.watermark.is_some()
             && rules.emit == Emit::Final
             && rules.max_ahead.is_none()
             && !rules.needs_own_time();
-        let grid = plan.geometry.grid().filter(|grid| is_simple && !grid.needs_origin())?;
+        let grid = plan.grid_of_windows().filter(|_| is_simple)?;
         Some(Self {
             part: Part::new(plan),
             slices: SliceCache::new(grid),

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use super::combine::Combined;
 use super::dealt::Holdings;
 use super::deferred::Eras;
+use super::punctual::ByEnd;
 use super::reader::Reader;
 use crate::Result;
 
@@ -20,6 +21,7 @@ enum Source {
     /// The groups' partitions, and then one for each era.
     Lazy(Arc<Combined>, Arc<Holdings>, Arc<Eras>),
     Ready(Arc<[RecordBatch]>),
+    ByEnd(Arc<ByEnd>),
 }
 
 impl Windows {
@@ -31,6 +33,10 @@ impl Windows {
         Self(Source::Ready(batches.into()))
     }
 
+    pub(super) fn by_end(windows: ByEnd) -> Self {
+        Self(Source::ByEnd(Arc::new(windows)))
+    }
+
     /// How many partitions there are. Large results have several for each thread.
     /// With a watermark there is one, which has each key's windows in the order in which they close.
     pub fn partitions(&self) -> usize {
@@ -38,6 +44,7 @@ impl Windows {
             Source::Lazy(combined, ..) if combined.is_ordered() => combined.partitions.min(1),
             Source::Lazy(combined, _, eras) => combined.partitions + eras.all.len(),
             Source::Ready(batches) => batches.len().min(1),
+            Source::ByEnd(windows) => windows.batches().min(1),
         }
     }
 
@@ -65,6 +72,7 @@ impl Windows {
                 }))
             }
             Source::Ready(all) => Box::new((0..all.len()).map(move |index| Ok(all[index].clone()))),
+            Source::ByEnd(all) => Box::new((0..all.batches()).map(move |index| all.batch(index))),
         };
         std::iter::from_fn(move || {
             let batch = batches.next();
@@ -82,6 +90,7 @@ impl Windows {
                 combined.memory_size() + holdings.memory_size() + eras.memory_size
             }
             Source::Ready(batches) => batches.iter().map(RecordBatch::get_array_memory_size).sum(),
+            Source::ByEnd(windows) => windows.memory_size(),
         }
     }
 }

@@ -33,9 +33,10 @@ fn in_column(codec: &Codec, array: &ArrayRef, level: Level) -> Result<Vec<u32>> 
     if codec.domain() == Domain::Bytes {
         let strings = Bytes::column(codec, array, level)?;
         let views = &strings.views()[..];
-        if views.iter().all(|&view| view as u32 as usize <= INLINE_BYTES) {
-            return Ok(first_equal(rows, nulls, |row| views[row]));
-        }
+        return Ok(match views.iter().all(|&view| view as u32 as usize <= INLINE_BYTES) {
+            true => first_equal(rows, nulls, |row| views[row]),
+            false => first_equal(rows, nulls, |row| Bytes::at(&strings, row)),
+        });
     }
     with_value!(codec, V => {
         let values = V::column(codec, array, level)?;

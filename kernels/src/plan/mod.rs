@@ -13,6 +13,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 use crate::error::invalid;
+use crate::grid::Grid;
 use crate::time::TimeAxis;
 use crate::value::{Codec, Purpose, plain_type};
 use crate::{Emit, Filling, Query, Result, Tuning};
@@ -45,6 +46,13 @@ pub(crate) struct Layers {
     /// Whether each window is one slice of one key, and needs no other.
     pub(crate) slices_are_windows: bool,
     pub(crate) schema: SchemaRef,
+}
+
+impl Layers {
+    /// The grid, if its slices are windows and are known before the input ends.
+    pub(crate) fn grid_of_windows(&self) -> Option<&Grid> {
+        self.geometry.grid().filter(|grid| self.slices_are_windows && !grid.needs_origin())
+    }
 }
 
 impl Plan {

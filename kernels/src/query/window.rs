@@ -99,4 +99,12 @@ impl Window {
     pub fn count(size: i64, slide: i64) -> Self {
         Self::new(WindowKind::Count { size, slide })
     }
+
+    /// Whether this is a tumble that leaves no finite time out.
+    pub fn tiles_all_time(&self) -> bool {
+        // Every field is named, so that a new one has to be considered here.
+        let Self { kind, hours, sub_window, closed: _, origin: _, shift: _, align: _, timezone: _ } =
+            self;
+        matches!(kind, WindowKind::Tumble { .. }) && hours.is_empty() && sub_window.is_none()
+    }
 }

@@ -13,7 +13,7 @@ use arrow_schema::DataType;
 
 use super::sort::in_time_order;
 use crate::Result;
-use crate::block::{Block, Extent};
+use crate::block::{Block, Extent, used_bytes};
 use crate::error::invalid;
 use crate::plan::Layers;
 use crate::position::Positions;
@@ -129,7 +129,9 @@ impl Chunk {
     fn push(&mut self, plan: &Layers, block: &Block) -> Result<usize> {
         let mut bytes = 0;
         for (builder, column) in self.columns.iter_mut().zip(columns(block)) {
-            bytes += append(builder.as_mut(), &plain(column)?)?;
+            let column = plain(column)?;
+            append(builder.as_mut(), &column)?;
+            bytes += used_bytes(&column);
         }
         let words = self.times.len() + self.listed.len();
         if self.goes_on_counting(plan, block) {
@@ -162,8 +164,8 @@ impl Chunk {
     }
 }
 
-/// Copies an array, sharing no memory with it, and returns about how many bytes that took.
-fn append(builder: &mut dyn ArrayBuilder, array: &dyn Array) -> Result<usize> {
+/// Copies an array, sharing no memory with it.
+fn append(builder: &mut dyn ArrayBuilder, array: &dyn Array) -> Result<()> {
     fn typed<B: ArrayBuilder>(builder: &mut dyn ArrayBuilder) -> Result<&mut B> {
         (builder.as_any_mut().downcast_mut()).ok_or_else(|| invalid!("a column changed its type"))
     }
@@ -173,12 +175,10 @@ fn append(builder: &mut dyn ArrayBuilder, array: &dyn Array) -> Result<usize> {
         };
     }
     macro_rules! views {
-        ($of:ty) => {{
-            let own = array.as_byte_view::<$of>().gc();
-            typed::<GenericByteViewBuilder<$of>>(builder)?.append_array(&own);
-            let long: usize = own.data_buffers().iter().map(|buffer| buffer.len()).sum();
-            return Ok(size_of_val(&own.views()[..]) + long);
-        }};
+        ($of:ty) => {
+            typed::<GenericByteViewBuilder<$of>>(builder)?
+                .append_array(&array.as_byte_view::<$of>().gc())
+        };
     }
     downcast_primitive! {
         array.data_type() => (primitives),
@@ -188,5 +188,5 @@ fn append(builder: &mut dyn ArrayBuilder, array: &dyn Array) -> Result<usize> {
         DataType::BinaryView => views!(BinaryViewType),
         _ => typed::<FixedSizeBinaryBuilder>(builder)?.append_array(array.as_fixed_size_binary())?,
     }
-    Ok(array.to_data().get_slice_memory_size()?)
+    Ok(())
 }

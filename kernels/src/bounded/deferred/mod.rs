@@ -52,11 +52,6 @@ enum Stage {
     Folding,
 }
 
-/// The grid, if its slices are windows and are known before the input ends.
-fn grid_of(plan: &Layers) -> Option<&Grid> {
-    plan.geometry.grid().filter(|grid| plan.slices_are_windows && !grid.needs_origin())
-}
-
 /// The rows that are copied into one block. A slice should have no more, or it would leave the cache.
 fn chunk_rows(plan: &Layers) -> usize {
     4 * plan.tuning.partition_groups
@@ -107,7 +102,7 @@ impl Intake {
 
     /// Decides on `block` and those after it, from the `rows` that were folded before.
     fn look_at_folded(&mut self, plan: &Layers, block: &Block, rows: usize) -> Result<Stage> {
-        let Some(grid) = grid_of(plan).filter(|_| Copies::can_hold(block)) else {
+        let Some(grid) = plan.grid_of_windows().filter(|_| Copies::can_hold(block)) else {
             return Ok(Stage::Folding);
         };
         let groups = 2 * self.part.groups().max(plan.tuning.partition_groups);
@@ -136,7 +131,7 @@ impl Intake {
 
     /// Folds a sample of the slices, and then all if it proves much the smaller for that.
     fn look_at_deferred(&mut self, plan: &Layers) -> Result<()> {
-        let Some(grid) = grid_of(plan) else { return Ok(()) };
+        let Some(grid) = plan.grid_of_windows() else { return Ok(()) };
         let Copies { rows, bytes, .. } = self.copies;
         let blocks = self.copies.blocks(plan)?;
         let times = era::sample(blocks, plan.tuning.partition_groups.div_ceil(32));

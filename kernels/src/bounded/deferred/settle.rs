@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::era::{self, Eras};
-use super::{Intake, chunk_rows, fold_ascending, grid_of};
+use super::{Intake, chunk_rows, fold_ascending};
 use crate::Result;
 use crate::block::Block;
 use crate::bounded::parallel;
@@ -21,7 +21,7 @@ pub(in crate::bounded) fn settle(
 ) -> Result<(Vec<Part>, Eras)> {
     let rows: usize = intakes.iter().map(|intake| intake.copies.rows).sum();
     let bytes = intakes.iter().map(|intake| intake.copies.bytes).sum();
-    let Some(grid) = grid_of(plan).filter(|_| rows > 0) else {
+    let Some(grid) = plan.grid_of_windows().filter(|_| rows > 0) else {
         return Ok((intakes.into_iter().map(|intake| intake.part).collect(), Eras::default()));
     };
     let threads = parallel::threads_for(rows, threads);

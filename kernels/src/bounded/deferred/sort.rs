@@ -5,7 +5,7 @@ use arrow_select::take::take_arrays;
 
 use crate::Result;
 use crate::block::{Block, Extent};
-use crate::bounded::counting_sort::counting_sort;
+use crate::bounded::counting_sort::Cells;
 use crate::plan::Layers;
 use crate::position::Positions;
 
@@ -15,17 +15,14 @@ pub(super) fn in_time_order(plan: &Layers, block: Block) -> Result<Block> {
     if extent.ascending {
         return Ok(block);
     }
-    // With about a row in each cell, little is left to compare.
-    let shift = (extent.greatest.abs_diff(extent.least) / block.len() as u64).max(1).ilog2();
-    let cell = |time: &i64| (time.abs_diff(extent.least) >> shift) as u32;
-    let cells: Vec<u32> = times.iter().map(cell).collect();
-    let (mut order, _) = counting_sort(&cells, cell(&extent.greatest) as usize + 1);
+    let cells = Cells::new(extent.least, extent.greatest, block.len());
+    let mut order = cells.order(times.iter().copied());
     let mut sorted: Vec<i64> = order.iter().map(|&row| times[row as usize]).collect();
     let mut end = 1;
     while end < sorted.len() {
         if sorted[end - 1] > sorted[end] {
-            let own = cell(&sorted[end]);
-            let is_inside = |time: &&i64| cell(time) == own;
+            let own = cells.of(sorted[end]);
+            let is_inside = |time: &&i64| cells.of(**time) == own;
             let start = end - sorted[..end].iter().rev().take_while(is_inside).count();
             end += sorted[end..].iter().take_while(is_inside).count();
             order[start..end].sort_by_key(|&row| times[row as usize]);

@@ -3,7 +3,7 @@
 use super::SliceGroups;
 use crate::aggregate::Arrival;
 use crate::block::Block;
-use crate::bounded::counting_sort::counting_sort;
+use crate::bounded::counting_sort::Cells;
 use crate::bounded::regroup::{Regrouper, Shuffled, Table};
 use crate::bounded::segment::{Labels, Segment};
 use crate::grid::Slice;
@@ -121,9 +121,6 @@ impl SliceGroups {
 fn roughly_by_slice(rows: &[(i64, i64, usize)]) -> Vec<(i64, i64, usize)> {
     let starts = || rows.iter().map(|row| row.0);
     let Some((least, greatest)) = starts().min().zip(starts().max()) else { return Vec::new() };
-    let shift = (greatest.abs_diff(least) / rows.len() as u64).max(1).ilog2();
-    let cell = |from: i64| (from.abs_diff(least) >> shift) as u32;
-    let (order, _) =
-        counting_sort(&starts().map(cell).collect::<Vec<_>>(), cell(greatest) as usize + 1);
+    let order = Cells::new(least, greatest, rows.len()).order(starts());
     order.iter().map(|&index| rows[index as usize]).collect()
 }

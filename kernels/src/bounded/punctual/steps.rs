@@ -1,0 +1,147 @@
+//! Aggregates punctual rows on all threads, a step at a time.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+
+use super::ByEnd;
+use crate::block::Block;
+use crate::bounded::combine::Combined;
+use crate::bounded::dealt::Holdings;
+use crate::bounded::parallel;
+use crate::bounded::part::Part;
+use crate::bounded::reader::Reader;
+use crate::{Plan, Result};
+
+/// What a thread does in one step, in full blocks and batches. Threads wait for each other at the end of each.
+const BLOCKS_PER_STEP: usize = 128;
+const BATCHES_PER_STEP: usize = 16;
+
+pub(in crate::bounded) struct Punctual {
+    plan: Plan,
+    threads: usize,
+    stage: Stage,
+}
+
+enum Stage {
+    Folding(Vec<Share>),
+    Reading(Reading),
+}
+
+/// One thread's run of the input.
+struct Share {
+    part: Part,
+    blocks: std::vec::IntoIter<Block>,
+    held_size: usize,
+}
+
+struct Reading {
+    combined: Arc<Combined>,
+    unread: VecDeque<(usize, Piece)>,
+    /// By partition, so that the order of windows does not depend on the threads' luck.
+    output: Vec<Vec<RecordBatch>>,
+    /// Of each partition's share of the states, and of the output.
+    piece_size: usize,
+    output_size: usize,
+}
+
+enum Piece {
+    Waiting(Holdings),
+    Open(Box<Reader>),
+}
+
+impl Punctual {
+    /// `blocks` are in input order.
+    pub(in crate::bounded) fn new(plan: Plan, blocks: Vec<Block>, threads: usize) -> Self {
+        let threads = parallel::threads_for(blocks.iter().map(Block::len).sum(), threads);
+        let share = |blocks: Vec<Block>| Share {
+            part: Part::new(&plan.0),
+            held_size: blocks.iter().map(Block::memory_size).sum(),
+            blocks: blocks.into_iter(),
+        };
+        let stage = Stage::Folding(parallel::shares(blocks, threads).map(share).collect());
+        Self { plan, threads, stage }
+    }
+
+    pub(in crate::bounded) fn step(mut self) -> Result<ControlFlow<ByEnd, Self>> {
+        let (plan, threads) = (&self.plan, self.threads);
+        self.stage = match self.stage {
+            Stage::Folding(shares) if shares.iter().all(|share| share.blocks.len() == 0) => {
+                let parts = shares.into_iter().map(|share| share.part).collect();
+                Stage::Reading(Reading::new(plan, parts, threads)?)
+            }
+            Stage::Folding(shares) => {
+                Stage::Folding(parallel::map(shares, threads, |share| share.fold_some(plan))?)
+            }
+            Stage::Reading(reading) if reading.unread.is_empty() => {
+                let batches = reading.output.into_iter().flatten().collect();
+                return ByEnd::new(&plan.0, batches).map(ControlFlow::Break);
+            }
+            Stage::Reading(reading) => Stage::Reading(reading.read_some(threads)?),
+        };
+        Ok(ControlFlow::Continue(self))
+    }
+
+    pub(in crate::bounded) fn memory_size(&self) -> usize {
+        match &self.stage {
+            Stage::Folding(shares) => {
+                shares.iter().map(|share| share.held_size + share.part.memory_size()).sum()
+            }
+            Stage::Reading(reading) => {
+                reading.piece_size * reading.unread.len() + reading.output_size
+            }
+        }
+    }
+}
+
+impl Share {
+    fn fold_some(mut self, plan: &Plan) -> Result<Self> {
+        let mut rows = 0;
+        while rows < BLOCKS_PER_STEP * plan.0.tuning.block_rows
+            && let Some(block) = self.blocks.next()
+        {
+            rows += block.len();
+            self.held_size -= block.memory_size();
+            self.part.push(&plan.0, &block)?;
+        }
+        Ok(self)
+    }
+}
+
+impl Reading {
+    fn new(plan: &Plan, parts: Vec<Part>, threads: usize) -> Result<Self> {
+        let (combined, holdings) = Combined::new(plan.clone(), parts, Vec::new(), threads)?;
+        let piece = |index| (index, Piece::Waiting(holdings.of_partition(index)));
+        Ok(Self {
+            unread: (0..combined.partitions).map(piece).collect(),
+            output: vec![Vec::new(); combined.partitions],
+            piece_size: holdings.memory_size() / combined.partitions.max(1),
+            output_size: 0,
+            combined: Arc::new(combined),
+        })
+    }
+
+    fn read_some(mut self, threads: usize) -> Result<Self> {
+        let pieces = self.unread.drain(..self.unread.len().min(2 * threads)).collect();
+        let read = |(index, piece)| {
+            let mut reader = match piece {
+                Piece::Waiting(held) => Box::new(Reader::new(self.combined.clone(), held, index)),
+                Piece::Open(reader) => reader,
+            };
+            let batches = std::iter::from_fn(|| reader.next_batch().transpose());
+            let batches: Vec<_> = batches.take(BATCHES_PER_STEP).collect::<Result<_>>()?;
+            Ok((index, (batches.len() == BATCHES_PER_STEP).then_some(reader), batches))
+        };
+        for (index, reader, batches) in parallel::map(pieces, threads, read)? {
+            self.output_size +=
+                batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>();
+            self.output[index].extend(batches);
+            if let Some(reader) = reader {
+                self.unread.push_front((index, Piece::Open(reader)));
+            }
+        }
+        Ok(self)
+    }
+}
