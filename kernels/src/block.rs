@@ -6,6 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::bit_iterator::BitSliceIterator;
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use arrow_schema::DataType;
 use arrow_select::filter::FilterBuilder;
 use fearless_simd::Level;
 
@@ -136,9 +137,17 @@ impl Block {
 
 /// About what a copy of an array would take.
 pub(crate) fn used_bytes(array: &dyn Array) -> usize {
-    let long_strings = (array.as_string_view_opt().map(|views| views.total_buffer_bytes_used()))
-        .or_else(|| Some(array.as_binary_view_opt()?.total_buffer_bytes_used()));
-    array.to_data().get_slice_memory_size().unwrap_or(0) + long_strings.unwrap_or(0)
+    // Counting them reads every view.
+    let long_strings = match array.data_type() {
+        DataType::Utf8View if !array.as_string_view().data_buffers().is_empty() => {
+            array.as_string_view().total_buffer_bytes_used()
+        }
+        DataType::BinaryView if !array.as_binary_view().data_buffers().is_empty() => {
+            array.as_binary_view().total_buffer_bytes_used()
+        }
+        _ => 0,
+    };
+    array.to_data().get_slice_memory_size().unwrap_or(0) + long_strings
 }
 
 /// Calls `take` with each block of `batch`. Rows without a finite time are in none.

@@ -25,16 +25,14 @@ impl Combining {
     ///
     /// As [`Aggregator::combine`](crate::Aggregator::combine).
     pub fn step(self) -> Result<ControlFlow<Windows, Self>> {
-        Ok(match self.0 {
+        let rest = match self.0 {
+            Rest::Replay(remainder) => remainder.step()?,
+            Rest::Punctual(work) => work.step()?,
+            done @ Rest::Nothing(_) => done,
+        };
+        Ok(match rest {
             Rest::Nothing(windows) => ControlFlow::Break(windows),
-            Rest::Replay(mut remainder) => match remainder.replay_some()? {
-                true => ControlFlow::Continue(Self(Rest::Replay(remainder))),
-                false => ControlFlow::Break(Windows::ready(remainder.finish()?)),
-            },
-            Rest::Punctual(work) => work
-                .step()?
-                .map_break(Windows::by_end)
-                .map_continue(|left| Self(Rest::Punctual(left))),
+            rest => ControlFlow::Continue(Self(rest)),
         })
     }
 

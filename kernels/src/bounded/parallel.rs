@@ -1,5 +1,6 @@
 //! Work shared between scoped threads.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use crate::Result;
@@ -12,9 +13,15 @@ pub(super) fn threads_for(work: usize, threads: usize) -> usize {
     threads.min(work / WORK_PER_THREAD).max(1)
 }
 
-/// Cuts `items` into `count` runs of about equal length, the last run first.
-pub(super) fn shares<T>(mut items: Vec<T>, count: usize) -> impl Iterator<Item = Vec<T>> {
-    (1..=count).rev().map(move |left| items.split_off(items.len() - items.len() / left))
+/// Cuts `0..length` into `count` runs of about equal length.
+pub(super) fn equal_ranges(length: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).map(move |index| length * index / count..length * (index + 1) / count)
+}
+
+/// Cuts `items` likewise.
+pub(super) fn shares<T>(items: Vec<T>, count: usize) -> impl Iterator<Item = Vec<T>> {
+    let (ranges, mut items) = (equal_ranges(items.len(), count), items.into_iter());
+    ranges.map(move |range| items.by_ref().take(range.len()).collect())
 }
 
 /// Maps `items` in order, on up to `threads` threads, this one among them.

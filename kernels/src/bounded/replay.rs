@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use arrow_array::{Int64Array, RecordBatch};
 
+use super::Windows;
 use super::combining::Rest;
 use super::held::Held;
-use super::punctual::{self, Punctual};
+use super::parallel;
+use super::punctual::{self, Punctual, Survey};
 use crate::block::{Block, for_each_block};
 use crate::error::invalid;
 use crate::plan::Layers;
@@ -124,18 +126,18 @@ impl Replay {
     pub(super) fn end(mut self, plan: Plan, threads: usize) -> Result<Rest> {
         self.held.append(self.leading);
         let (held_size, blocks) = (self.held.memory_size(), self.held.in_input_order(&plan.0, 1)?);
+        let rows = blocks.iter().map(Block::len).sum();
+        let threads = parallel::threads_for(rows, threads);
         // Few rows are replayed in no time.
-        if self.head.is_none()
-            && blocks.iter().map(Block::len).sum::<usize>() > plan.0.tuning.partition_groups
-            && punctual::allowance(&plan.0)
-                .is_some_and(|most| punctual::are_punctual(&blocks, most))
-        {
-            return Ok(Rest::Punctual(Punctual::new(plan, blocks, threads)));
-        }
+        let survey = punctual::allowance(&plan.0)
+            .filter(|_| self.head.is_none() && rows > plan.0.tuning.partition_groups)
+            .map(|allowance| Survey::new(&plan.0, allowance, blocks.len(), threads));
         Ok(Rest::Replay(Box::new(Remainder {
             head: self.head.map_or_else(|| Head::new(&plan), Ok)?,
-            held_size,
+            block_size: held_size / blocks.len().max(1),
             blocks: blocks.into_iter(),
+            survey,
+            threads,
             plan,
         })))
     }
@@ -146,20 +148,41 @@ pub(super) struct Remainder {
     plan: Plan,
     head: Box<Head>,
     blocks: std::vec::IntoIter<Block>,
-    held_size: usize,
+    /// The average, since measuring a block of strings reads all its rows.
+    block_size: usize,
+    /// For as long as the input may prove [`punctual`].
+    survey: Option<Survey>,
+    threads: usize,
 }
 
 impl Remainder {
-    /// Returns whether any input is left.
-    pub(super) fn replay_some(&mut self) -> Result<bool> {
+    pub(super) fn step(mut self: Box<Self>) -> Result<Rest> {
+        if let Some(survey) = &mut self.survey {
+            match survey.step(&self.plan.0, self.blocks.as_slice())? {
+                Some(true) => {
+                    let Self { plan, blocks, block_size, threads, .. } = *self;
+                    return Ok(Rest::Punctual(Punctual::new(
+                        plan,
+                        blocks.collect(),
+                        block_size,
+                        threads,
+                    )));
+                }
+                Some(false) => self.survey = None,
+                None => {}
+            }
+            return Ok(Rest::Replay(self));
+        }
         for block in self.blocks.by_ref().take(BLOCKS_PER_STEP) {
-            self.held_size = self.held_size.saturating_sub(block.memory_size());
             self.head.push(&self.plan, block)?;
         }
-        Ok(self.blocks.len() > 0)
+        Ok(match self.blocks.len() {
+            0 => Rest::Nothing(Windows::ready(self.finish()?)),
+            _ => Rest::Replay(self),
+        })
     }
 
-    pub(super) fn finish(self) -> Result<Vec<RecordBatch>> {
+    fn finish(self) -> Result<Vec<RecordBatch>> {
         let Head { mut stream, mut output, .. } = *self.head;
         refuse_late_rows(&self.plan.0, stream.counters().late)?;
         // The whole input is one batch, so that how it was cut changes nothing.
@@ -171,7 +194,8 @@ impl Remainder {
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        self.held_size + self.head.memory_size()
+        let survey = self.survey.as_ref().map_or(0, Survey::memory_size);
+        self.blocks.len() * self.block_size + self.head.memory_size() + survey
     }
 }
 

@@ -202,15 +202,18 @@ fn a_bounded_query_replays_its_input() {
 }
 
 #[test]
-fn input_that_the_watermark_just_allows_or_just_does_not() {
+fn input_that_the_clocks_just_allow_or_just_do_not() {
     let shapes = prop_oneof![2 => generate::grids(), 1 => generate::sessions()].boxed();
-    let rules = (0..4_i64, proptest::option::of(1..3_i64), 0..6_i64);
+    let delay = || (0..4_i64).prop_map(|delay| Some(Ticks(delay)));
+    let clocks = prop_oneof![(delay(), Just(None)), (Just(None), delay()), (delay(), delay())];
+    let rules = (clocks, proptest::option::of(1..3_i64), 0..6_i64);
     check((cases(shapes, bars()), rules, Delivery::any()), |(mut case, rules, delivery)| {
-        let (delay, lateness, disorder) = rules;
+        let ((watermark, key_watermark), lateness, disorder) = rules;
         let order = if disorder == 0 { Order::Time } else { Order::NearlyTime(disorder) };
         (case.rows, case.tuning.partition_groups) = (order.arrange(case.rows), 3);
         case.query.event_time = EventTime {
-            watermark: Some(Ticks(delay)),
+            watermark,
+            key_watermark,
             lateness: lateness.map(Ticks),
             on_late: OnLate::Drop,
             ..EventTime::default()

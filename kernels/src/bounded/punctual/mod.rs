@@ -1,8 +1,9 @@
-//! Input in which no row is behind the watermark. Its windows are those that it would have without
-//! one, so it needs no replay.
+//! Input in which no row is behind its clock. Its windows are those that it would have without
+//! clocks, so it needs no replay.
 
 mod by_end;
 mod steps;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -11,10 +12,17 @@ use crate::block::Block;
 use crate::plan::{Geometry, Layers};
 pub(super) use by_end::ByEnd;
 pub(super) use steps::Punctual;
+pub(super) use survey::Survey;
 
-/// How far a row may be behind the latest of all and still reach each of its windows. `None` if the
-/// clocks also decide other things, such as which windows are emitted, or in what order.
-pub(super) fn allowance(plan: &Layers) -> Option<i64> {
+/// How far a row may be behind the latest time before it, and still reach each of its windows.
+#[derive(Clone, Copy)]
+pub(super) struct Allowance {
+    behind_all: Option<i64>,
+    behind_own_key: Option<i64>,
+}
+
+/// `None` if the clocks also decide other things, such as which windows are emitted.
+pub(super) fn allowance(plan: &Layers) -> Option<Allowance> {
     let (rules, options) = (&plan.rules, &plan.query.event_time);
     let follows_from_times = match &plan.geometry {
         Geometry::Grid { grid, endless } => !endless && !grid.needs_origin(),
@@ -28,20 +36,21 @@ pub(super) fn allowance(plan: &Layers) -> Option<i64> {
         && options.flush
         && plan.gaps.is_none()
         && rules.max_ahead.is_none()
-        && !rules.needs_own_time();
-    let delay = rules.watermark?;
-    (follows_from_times && is_plain).then(|| delay.saturating_add(rules.lateness))
+        && rules.key_ttl.is_none()
+        && options.resolution.is_none();
+    let with_lateness = |delay: i64| delay.saturating_add(rules.lateness);
+    (follows_from_times && is_plain).then(|| Allowance {
+        behind_all: rules.watermark.map(with_lateness),
+        behind_own_key: rules.own_delay.map(with_lateness),
+    })
 }
 
-/// Whether no row of `blocks`, which are in input order, is more than `allowance` behind.
-pub(super) fn are_punctual(blocks: &[Block], allowance: i64) -> bool {
-    let mut latest = i64::MIN;
-    let mut is_punctual = |time: &i64| {
-        latest = latest.max(*time);
-        latest.abs_diff(*time) <= allowance as u64
+/// How many of `blocks` a thread takes in one step. Threads wait for each other at the end of each.
+fn step_of(plan: &Layers, blocks: &[Block]) -> usize {
+    let mut rows = 0;
+    let has_room = |block: &&Block| {
+        rows += block.len();
+        rows - block.len() < 128 * plan.tuning.block_rows
     };
-    blocks.iter().all(|block| match block.extent.ascending {
-        true => [block.extent.least, block.extent.greatest].iter().all(&mut is_punctual),
-        false => block.times.iter().all(&mut is_punctual),
-    })
+    blocks.iter().take_while(has_room).count()
 }

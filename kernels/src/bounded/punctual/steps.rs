@@ -1,22 +1,21 @@
 //! Aggregates punctual rows on all threads, a step at a time.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 
-use super::ByEnd;
+use super::{ByEnd, step_of};
 use crate::block::Block;
 use crate::bounded::combine::Combined;
+use crate::bounded::combining::Rest;
 use crate::bounded::dealt::Holdings;
 use crate::bounded::parallel;
 use crate::bounded::part::Part;
 use crate::bounded::reader::Reader;
-use crate::{Plan, Result};
+use crate::{Plan, Result, Windows};
 
-/// What a thread does in one step, in full blocks and batches. Threads wait for each other at the end of each.
-const BLOCKS_PER_STEP: usize = 128;
+/// What a thread reads of a partition in one step.
 const BATCHES_PER_STEP: usize = 16;
 
 pub(in crate::bounded) struct Punctual {
@@ -34,7 +33,7 @@ enum Stage {
 struct Share {
     part: Part,
     blocks: std::vec::IntoIter<Block>,
-    held_size: usize,
+    block_size: usize,
 }
 
 struct Reading {
@@ -53,19 +52,23 @@ enum Piece {
 }
 
 impl Punctual {
-    /// `blocks` are in input order.
-    pub(in crate::bounded) fn new(plan: Plan, blocks: Vec<Block>, threads: usize) -> Self {
-        let threads = parallel::threads_for(blocks.iter().map(Block::len).sum(), threads);
+    /// `blocks` are in input order, and take `block_size` bytes on average.
+    pub(in crate::bounded) fn new(
+        plan: Plan,
+        blocks: Vec<Block>,
+        block_size: usize,
+        threads: usize,
+    ) -> Self {
         let share = |blocks: Vec<Block>| Share {
             part: Part::new(&plan.0),
-            held_size: blocks.iter().map(Block::memory_size).sum(),
             blocks: blocks.into_iter(),
+            block_size,
         };
         let stage = Stage::Folding(parallel::shares(blocks, threads).map(share).collect());
         Self { plan, threads, stage }
     }
 
-    pub(in crate::bounded) fn step(mut self) -> Result<ControlFlow<ByEnd, Self>> {
+    pub(in crate::bounded) fn step(mut self) -> Result<Rest> {
         let (plan, threads) = (&self.plan, self.threads);
         self.stage = match self.stage {
             Stage::Folding(shares) if shares.iter().all(|share| share.blocks.len() == 0) => {
@@ -77,18 +80,19 @@ impl Punctual {
             }
             Stage::Reading(reading) if reading.unread.is_empty() => {
                 let batches = reading.output.into_iter().flatten().collect();
-                return ByEnd::new(&plan.0, batches).map(ControlFlow::Break);
+                return Ok(Rest::Nothing(Windows::by_end(ByEnd::new(&plan.0, batches)?)));
             }
             Stage::Reading(reading) => Stage::Reading(reading.read_some(threads)?),
         };
-        Ok(ControlFlow::Continue(self))
+        Ok(Rest::Punctual(self))
     }
 
     pub(in crate::bounded) fn memory_size(&self) -> usize {
         match &self.stage {
-            Stage::Folding(shares) => {
-                shares.iter().map(|share| share.held_size + share.part.memory_size()).sum()
-            }
+            Stage::Folding(shares) => shares
+                .iter()
+                .map(|share| share.blocks.len() * share.block_size + share.part.memory_size())
+                .sum(),
             Stage::Reading(reading) => {
                 reading.piece_size * reading.unread.len() + reading.output_size
             }
@@ -98,12 +102,8 @@ impl Punctual {
 
 impl Share {
     fn fold_some(mut self, plan: &Plan) -> Result<Self> {
-        let mut rows = 0;
-        while rows < BLOCKS_PER_STEP * plan.0.tuning.block_rows
-            && let Some(block) = self.blocks.next()
-        {
-            rows += block.len();
-            self.held_size -= block.memory_size();
+        let count = step_of(&plan.0, self.blocks.as_slice());
+        for block in self.blocks.by_ref().take(count) {
             self.part.push(&plan.0, &block)?;
         }
         Ok(self)

@@ -1,4 +1,4 @@
-//! The size of the steps. The contract tests check the windows against the model.
+//! Which input is punctual, and the size of the steps. The contract tests check the windows against the model.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -7,9 +7,54 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 
-use crate::{Aggregator, Duration, Metric, Plan, Query, Tuning, Window};
+use super::{Survey, allowance};
+use crate::block::for_each_block;
+use crate::bounded::Rest;
+use crate::{Aggregator, Duration, Metric, Plan, Position, Query, Tuning, Window};
 
-/// The steps that a hop over so many ticks takes, with a row at each.
+#[test]
+fn a_survey_on_any_number_of_threads_finds_a_row_behind_its_clock() {
+    let (mut random, mut verdicts) = (fastrand::Rng::with_seed(1), [0; 2]);
+    for _ in 0..600 {
+        let (rows, skew) = (random.i64(1..400), random.i64(0..3));
+        let keys: Vec<_> = (0..rows).map(|_| random.i64(0..4)).collect();
+        let mut times: Vec<_> = (0..).zip(&keys).map(|(row, key)| row - skew * key).collect();
+        times[random.usize(..rows as usize)] -= random.i64(0..12);
+        let [shared, own] = [[true, false], [false, true], [true, true]][random.usize(..3)]
+            .map(|is_set| is_set.then(|| random.i64(0..8)));
+        let is_behind = |row: usize, before: usize| {
+            let passes =
+                |delay: Option<i64>| delay.is_some_and(|delay| times[before] - times[row] > delay);
+            passes(shared) || keys[before] == keys[row] && passes(own)
+        };
+        let expected = !(0..times.len()).any(|row| (0..row).any(|before| is_behind(row, before)));
+
+        let column = |values| Arc::new(Int64Array::from(values)) as ArrayRef;
+        let input =
+            RecordBatch::try_from_iter([("ts", column(times)), ("key", column(keys))]).unwrap();
+        let mut query = Query::new(Window::tumble(Duration::Integer(10)), "ts");
+        query.by.push("key".to_owned());
+        query.event_time.watermark = shared.map(Duration::Integer);
+        query.event_time.key_watermark = own.map(Duration::Integer);
+        let tuning = Tuning { block_rows: random.usize(1..4), ..Tuning::default() };
+        let (plan, mut blocks) =
+            (Plan::tuned(&query, &input.schema(), tuning).unwrap().0, Vec::new());
+        let keep = |block| {
+            blocks.push(block);
+            Ok(())
+        };
+        for_each_block(&plan, &input, Position::From(0), keep).unwrap();
+        let mut survey =
+            Survey::new(&plan, allowance(&plan).unwrap(), blocks.len(), random.usize(1..24));
+        let verdict =
+            std::iter::repeat_with(|| survey.step(&plan, &blocks).unwrap()).flatten().next();
+        assert_eq!(verdict, Some(expected));
+        verdicts[usize::from(expected)] += 1;
+    }
+    assert!(verdicts.iter().all(|&count| count > 100), "{verdicts:?}");
+}
+
+/// The steps without a replay that a hop over so many ticks takes, with a row at each.
 fn steps(rows: i64, size: i64, threads: usize) -> usize {
     let times = Arc::new(Int64Array::from_iter_values(0..rows)) as ArrayRef;
     let input = RecordBatch::try_from_iter([("ts", times)]).unwrap();
@@ -24,8 +69,8 @@ fn steps(rows: i64, size: i64, threads: usize) -> usize {
         ControlFlow::Continue(Aggregator::start_combining(vec![aggregator], threads).unwrap());
     let mut steps = 0;
     while let ControlFlow::Continue(combining) = rest {
-        assert!(matches!(combining.0, crate::bounded::Rest::Punctual(_)));
-        (rest, steps) = (combining.step().unwrap(), steps + 1);
+        steps += usize::from(matches!(combining.0, Rest::Punctual(_)));
+        rest = combining.step().unwrap();
     }
     let mut counts = Vec::new();
     for batch in rest.break_value().unwrap().read(0) {
