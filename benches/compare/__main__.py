@@ -7,7 +7,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 
@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
         "--rows", type=float, default=2e7, help="headline rows; most other suites take a share (default: 2e7)"
     )
     add("--seed", type=int, default=1)
+    add("--turns", type=int, default=5, help="how often the queries take turns (default: 5)")
     add("--hosts", nargs="+", choices=HOSTS, default=HOSTS, help="where ours runs (default: both)")
     add(
         "--peers",
@@ -46,21 +47,25 @@ class Run:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self._hosts, self._peers, self._cores = options.hosts, options.peers, os.cpu_count() or 1
+        self._turns = options.turns
         self.figures: list[Figure] = []
         self.wrong: list[str] = []
 
     def time(self, store: Store, workloads: Collection[Workload]) -> None:
         """Times the workloads of one data set, loading it once for each number of threads."""
-        for threads in dict.fromkeys(workload.threads for workload in workloads):
-            with closing(
-                Engines(store, threads or self._cores, extension="duckdb" in self._hosts)
-            ) as engines:
-                for workload in (workload for workload in workloads if workload.threads == threads):
-                    entries = measure.entries(workload, store, self._hosts, self._peers)
-                    try:
-                        self._record(measure.times(workload, entries, engines))
-                    except measure.WrongResult as error:
-                        self.wrong.append(str(error))
+        with ExitStack() as stack:
+            engines = {
+                threads: stack.enter_context(closing(self._engines(store, threads or self._cores)))
+                for threads in {workload.threads for workload in workloads}
+            }
+            timings: list[measure.Timing] = []
+            for workload in workloads:
+                entries = measure.entries(workload, store, self._hosts, self._peers)
+                try:
+                    timings += measure.first_turn(workload, entries, engines[workload.threads])
+                except measure.WrongResult as error:
+                    self.wrong.append(str(error))
+            self._record(measure.best_times(timings, self._turns))
 
     def weigh(self, store: Store, workloads: Collection[Workload]) -> None:
         own = [host for host in self._hosts if host in self._peers]
@@ -69,10 +74,13 @@ class Run:
             self._record(measure.peaks(workload, entries, store, self._cores))
 
     def watch(self, store: Store, workloads: Collection[Workload]) -> None:
-        with closing(Engines(store, self._cores, extension="duckdb" in self._hosts)) as engines:
+        with closing(self._engines(store, self._cores)) as engines:
             for workload in workloads:
                 entries = measure.entries(workload, store, self._hosts, ())
-                self._record(measure.serial_shares(workload, entries, engines, self._cores))
+                self._record(measure.serial_shares(workload, entries, engines, self._cores, self._turns))
+
+    def _engines(self, store: Store, threads: int) -> Engines:
+        return Engines(store, threads, extension="duckdb" in self._hosts)
 
     def _record(self, figures: list[Figure]) -> None:
         for figure in figures:

@@ -26,6 +26,10 @@ class Engine(ABC):
 
     _result: object = None
 
+    def take_turn(self) -> None:
+        """Restores what another engine may have changed."""
+        return
+
     @abstractmethod
     def run(self, query: Query) -> None: ...
 
@@ -46,12 +50,16 @@ class DuckDb(Engine):
         self._connection = duckdb.connect(
             database, read_only=True, config={"allow_unsigned_extensions": True}
         )
-        self._connection.execute(
-            f"SET threads = {threads}; SET TimeZone = 'UTC'; SET enable_progress_bar = false"
-        )
+        self._threads = threads
+        self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self.take_turn()
         if extension:
             self._connection.execute(f"LOAD {quote(EXTENSION)}")
         self._connection.execute("SELECT max(hash(COLUMNS(*))) FROM t").fetchall()
+
+    def take_turn(self) -> None:
+        """Connections to one file share their threads."""
+        self._connection.execute(f"SET threads = {self._threads}")
 
     def run(self, query: Query) -> None:
         assert isinstance(query, str)
@@ -160,6 +168,7 @@ class Engines:
         name = "shell" if ours and engine == "datafusion" else engine
         if name not in self._started:
             self._started[name] = self._start(name)
+        self._started[name].take_turn()
         return self._started[name]
 
     def _start(self, name: str) -> Engine:

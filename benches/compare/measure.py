@@ -14,13 +14,12 @@ from .digest import Digest
 from .engines import DuckDb, Engine, Engines, Shell, quote
 from .workload import GROUP_BY, METRICS, PARQUET, Figure, Query, Workload
 
-RUNS = 3
 # To even out noise, a query runs until it has taken this long in all, or a second per so many rows.
 QUICK_SECONDS, ROWS_PER_SECOND = 0.1, 20_000_000
 # A peer's query runs only once if it takes this long and another's is this many times faster.
 SLOW_SECONDS, HOPELESS = 1.0, 1.5
 # The system counts CPU time in hundredths of a second.
-SERIAL_SECONDS = 3.0
+SERIAL_SECONDS = 1.0
 
 
 class WrongResult(Exception):
@@ -35,6 +34,21 @@ class Entry:
     ours: bool
     form: str
     query: Query
+
+
+@dataclass(frozen=True)
+class Timing:
+    """An entry of a workload, and the seconds that its runs have taken."""
+
+    workload: Workload
+    entry: Entry
+    engines: Engines
+    runs: list[float]
+    is_hopeless: bool
+
+
+def _figure(workload: Workload, entry: Entry, value: float, unit: str) -> Figure:
+    return Figure(workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, value, unit)
 
 
 def entries(workload: Workload, store: Store, hosts: Collection[str], peers: Collection[str]) -> list[Entry]:
@@ -66,8 +80,8 @@ def _seconds(engine: Engine, query: Query) -> float:
     return time.perf_counter() - start
 
 
-def times(workload: Workload, chosen: list[Entry], engines: Engines) -> list[Figure]:
-    """Runs every query once, checking ours against DuckDB's own or else each other, then again for time."""
+def first_turn(workload: Workload, chosen: list[Entry], engines: Engines) -> list[Timing]:
+    """Runs every query once, checking ours against DuckDB's own or else each other."""
     first: list[float] = []
     reference: tuple[Entry, Digest] | None = None
     for entry in chosen:
@@ -82,20 +96,25 @@ def times(workload: Workload, chosen: list[Entry], engines: Engines) -> list[Fig
         engine.forget()
 
     fastest_peer = min((took for entry, took in zip(chosen, first, strict=True) if not entry.ours), default=0)
-    least_seconds = max(QUICK_SECONDS, workload.data.rows / ROWS_PER_SECOND)
-    figures = []
-    for entry, took in zip(chosen, first, strict=True):
-        engine, runs = engines.get(entry.engine, entry.ours), [took]
-        hopeless = not entry.ours and took > max(SLOW_SECONDS, HOPELESS * fastest_peer)
-        while not hopeless and (len(runs) < RUNS or sum(runs) < least_seconds):
+    too_slow = max(SLOW_SECONDS, HOPELESS * fastest_peer)
+    return [
+        Timing(workload, entry, engines, [took], is_hopeless=not entry.ours and took > too_slow)
+        for entry, took in zip(chosen, first, strict=True)
+    ]
+
+
+def best_times(timings: list[Timing], turns: int) -> list[Figure]:
+    """Gives the queries their other turns, one after another, so that the machine's drift reaches all."""
+    for turn in range(2, turns + 1):
+        for timing in (timing for timing in timings if not timing.is_hopeless):
+            entry, runs = timing.entry, timing.runs
+            engine = timing.engines.get(entry.engine, entry.ours)
+            seconds = max(QUICK_SECONDS, timing.workload.data.rows / ROWS_PER_SECOND) * turn / turns
             runs.append(_seconds(engine, entry.query))
-        engine.forget()
-        figures.append(
-            Figure(
-                workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, min(runs), "seconds"
-            )
-        )
-    return figures
+            while sum(runs) < seconds:
+                runs.append(_seconds(engine, entry.query))
+            engine.forget()
+    return [_figure(timing.workload, timing.entry, min(timing.runs), "seconds") for timing in timings]
 
 
 def _cpu_seconds(pid: int) -> float:
@@ -104,26 +123,28 @@ def _cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def serial_shares(workload: Workload, chosen: list[Entry], engines: Engines, cores: int) -> list[Figure]:
+def _serial_share(engine: Engine, query: Query, cores: int) -> float:
     """The share of a query's CPU time that it would have if cores idled only while one worked alone."""
-    figures = []
-    for entry in chosen:
-        engine = engines.get(entry.engine, entry.ours)
-        pid = engine.process.pid if isinstance(engine, Shell) else os.getpid()
-        # The first run also waits for the system to find memory.
-        _seconds(engine, entry.query)
-        wall = busy = 0.0
-        while wall < SERIAL_SECONDS:
-            engine.forget()
-            before = _cpu_seconds(pid)
-            wall += _seconds(engine, entry.query)
-            busy += _cpu_seconds(pid) - before
+    pid = engine.process.pid if isinstance(engine, Shell) else os.getpid()
+    wall = busy = 0.0
+    while wall < SERIAL_SECONDS:
         engine.forget()
-        share = (cores * wall - busy) / max(cores - 1, 1) / busy
-        figures.append(
-            Figure(workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, share, "share")
-        )
-    return figures
+        before = _cpu_seconds(pid)
+        wall += _seconds(engine, query)
+        busy += _cpu_seconds(pid) - before
+    engine.forget()
+    return (cores * wall - busy) / max(cores - 1, 1) / busy
+
+
+def serial_shares(
+    workload: Workload, chosen: list[Entry], engines: Engines, cores: int, turns: int
+) -> list[Figure]:
+    """The least share of some turns. Other tenants, and waiting for fresh memory, only add to it."""
+    shares: list[list[float]] = [[] for _ in chosen]
+    for _ in range(turns):
+        for entry, own in zip(chosen, shares, strict=True):
+            own.append(_serial_share(engines.get(entry.engine, entry.ours), entry.query, cores))
+    return [_figure(workload, entry, min(own), "share") for entry, own in zip(chosen, shares, strict=True)]
 
 
 def _peak_growth(pid: int, engine: Engine, query: Query) -> int:
@@ -155,7 +176,5 @@ def peaks(workload: Workload, chosen: list[Entry], store: Store, threads: int) -
         else:
             with closing(Shell(store, threads)) as shell:
                 peak = _peak_growth(shell.process.pid, shell, entry.query)
-        figures.append(
-            Figure(workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, peak, "bytes")
-        )
+        figures.append(_figure(workload, entry, peak, "bytes"))
     return figures
