@@ -3,8 +3,11 @@
 use std::marker::PhantomData;
 
 use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
 use arrow_schema::DataType;
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f64x8};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -12,7 +15,7 @@ use super::rows::{NO_COLUMN, scatter};
 use super::{Accumulator, Aggregate, Family, Groups, Request, Rows, erase};
 use crate::Result;
 use crate::tuning::vectorised;
-use crate::value::{Bytes, Codec, Domain, Purpose, Value, Word};
+use crate::value::{Bytes, Codec, Domain, Purpose, Value, Word, float_word};
 
 pub(super) const FAMILY: Family = Family::new("extreme", |request| {
     let codec = Codec::new(&request.types[0], Purpose::Order)?;
@@ -119,6 +122,33 @@ fn with_run<W: Word, E: Extremes<W>>(mut extremes: E, words: &[W]) -> E {
     extremes
 }
 
+/// Floats compare much faster than they turn into words, so only a run's extremes are turned.
+#[inline(always)]
+fn with_floats<W: Word, E: Extremes<W>>(simd: impl Simd, mut extremes: E, floats: &[f64]) -> E {
+    let (eights, rest) = floats.as_chunks::<8>();
+    let ends = float_ends(simd, eights);
+    for floats in [ends.as_ref().map_or(eights.as_flattened(), |ends| ends), rest] {
+        for &float in floats {
+            extremes = extremes.with(E::of(float_word(float).into()));
+        }
+    }
+    extremes
+}
+
+/// The least and greatest, unless comparing may not tell: of NaN, and of the sign of a zero.
+#[inline(always)]
+fn float_ends(simd: impl Simd, eights: &[[f64; 8]]) -> Option<[f64; 2]> {
+    let first = f64x8::simd_from(simd, *eights.first()?);
+    let (mut least, mut greatest, mut sum) = (first, first, first);
+    for &eight in &eights[1..] {
+        let eight = f64x8::simd_from(simd, eight);
+        (least, greatest, sum) = (least.min(eight), greatest.max(eight), sum + eight);
+    }
+    let ends =
+        [least.iter().copied().reduce(f64::min)?, greatest.iter().copied().reduce(f64::max)?];
+    (!sum.iter().sum::<f64>().is_nan() && !ends.contains(&0.0)).then_some(ends)
+}
+
 #[inline(always)]
 fn add<W: Word, E: Extremes<W>>(extremes: &mut E, _: usize, word: W, (): ()) {
     *extremes = extremes.with(E::of(word));
@@ -143,6 +173,15 @@ impl<W: Word, E: Extremes<W>> Aggregate for ExtremeWords<W, E> {
     }
 
     fn update(&self, rows: &Rows<'_>, states: &mut [E]) -> Result<()> {
+        if let (Groups::Runs(runs), None) = (rows.groups, rows.mask)
+            && let Some(floats) = rows.args[0].as_primitive_opt::<Float64Type>()
+        {
+            dispatch!(rows.level, simd => for run in runs {
+                let state = &mut states[run.group as usize];
+                *state = with_floats(simd, *state, &floats.values()[run.rows.clone()]);
+            });
+            return Ok(());
+        }
         let words = W::column(&self.codec, &rows.args[0], rows.level)?;
         let columns = (&words[..], NO_COLUMN);
         match (rows.groups, rows.mask) {

@@ -37,7 +37,7 @@ fn build<T: Total>(request: &Request<'_>) -> Box<dyn Accumulator> {
 }
 
 /// Independent partial sums of a run of floats: enough to keep two 512-bit adders busy.
-pub(super) const LANES: usize = 16;
+const LANES: usize = 16;
 
 /// A running total of one kind of number.
 trait Total: Copy + Default + Send + Sync + Serialize + DeserializeOwned + 'static {

@@ -230,3 +230,28 @@ fn a_function_gets_each_window_in_time_order() {
     );
     assert!(digits(DataType::Int64).unwrap_err().to_string().contains("declared type Int64"));
 }
+
+#[test]
+fn extremes_of_long_runs_of_floats_keep_nan_and_the_sign_of_zero() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let odd = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f64::MAX];
+    for tuning in crate::Tuning::all().into_iter().cycle().take(2000) {
+        let least = random.choice([-1.0, -0.5, 0.0]).unwrap();
+        let mut values: Vec<_> = (0..random.usize(1..70)).map(|_| least + random.f64()).collect();
+        for _ in 0..random.usize(..4) {
+            let row = random.usize(..values.len());
+            values[row] = random.choice(odd).unwrap();
+        }
+        let rows = table(&[doubles(values.clone())]);
+        let metrics = vec![call("min", &["x"], &[]), call("max", &["x"], &[])];
+        let query = Query { metrics, ..Query::new(hop(100, 100), "t") };
+        let mut aggregator = Aggregator::new(&Plan::tuned(&query, &rows.schema(), tuning).unwrap());
+        aggregator.push(&rows).unwrap();
+        let output = aggregator.finish().unwrap().remove(0);
+
+        values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f64::NAN);
+        values.sort_by(f64::total_cmp);
+        let ours = [0, 1].map(|metric| floats(&output, metric)[0].unwrap().to_bits());
+        assert_eq!(ours, [values[0], values[values.len() - 1]].map(f64::to_bits), "{values:?}");
+    }
+}

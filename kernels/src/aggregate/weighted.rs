@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType;
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f64x8};
 
 use super::point::{Point, with_point};
-use super::sum::LANES;
 use super::{Aggregate, Family, Rows, erase};
 use crate::Result;
-use crate::tuning::vectorised;
 use crate::value::numbers::{self, Number};
 use crate::value::validity;
 
@@ -31,6 +31,8 @@ struct Weighted {
     averages: Vec<bool>,
 }
 
+const LANES: usize = 8;
+
 /// The sum of the products, and of the weights.
 type Sums = [f64; 2];
 
@@ -40,20 +42,19 @@ fn add(sums: &mut Sums, more: Sums) {
 }
 
 #[inline(always)]
-fn add_run<W: Point>(sums: &mut Sums, values: &[f64], weights: &[W]) {
+fn add_run<W: Point>(simd: impl Simd, sums: &mut Sums, values: &[f64], weights: &[W]) {
     let ((values, last_values), (weights, last_weights)) =
         (values.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
-    let (mut products, mut totals) = ([0.0; LANES], [0.0; LANES]);
-    // In one loop the compiler would pair each product with its weight, not with other products.
-    for (values, weights) in values.iter().zip(weights) {
+    // In plain loops the compiler would pair each product with its weight, not with other products.
+    let (mut products, mut totals) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
+    for (&values, weights) in values.iter().zip(weights) {
+        let mut floats = [0.0; LANES];
         for lane in 0..LANES {
-            products[lane] += values[lane] * weights[lane].to_float_in_lanes();
+            floats[lane] = weights[lane].to_float_in_lanes();
         }
-    }
-    for weights in weights {
-        for lane in 0..LANES {
-            totals[lane] += weights[lane].to_float_in_lanes();
-        }
+        let weights = f64x8::simd_from(simd, floats);
+        products += f64x8::simd_from(simd, values) * weights;
+        totals += weights;
     }
     if !values.is_empty() {
         add(sums, [products.iter().sum(), totals.iter().sum()]);
@@ -76,7 +77,7 @@ fn update<W: Point>(rows: &Rows<'_>, states: &mut [Sums]) {
         states,
         (&values, &weights),
         |sums, _, value, weight| add(sums, terms(value, weight)),
-        |sums, run| vectorised!(rows.level, add_run(sums, &values[run.clone()], &weights[run])),
+        |sums, run| dispatch!(rows.level, simd => add_run(simd, sums, &values[run.clone()], &weights[run])),
     );
 }
 

@@ -23,6 +23,7 @@ use crate::Result;
 use crate::error::invalid;
 
 pub(crate) use bytes::{Bytes, INLINE_BYTES};
+pub(crate) use words::float_word;
 
 /// The kind of value that stands for a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +124,8 @@ pub(crate) trait Value:
 
 /// A value of fixed width.
 pub(crate) trait Word:
-    Copy
+    From<i64>
+    + Copy
     + ArrowNativeType
     + std::ops::Not<Output = Self>
     + for<'a> Value<Ref<'a> = Self, Column = ScalarBuffer<Self>>

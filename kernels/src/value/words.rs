@@ -31,7 +31,7 @@ fn sortable(bits: i64) -> i64 {
 }
 
 #[inline(always)]
-fn float_word(value: f64) -> i64 {
+pub(crate) fn float_word(value: f64) -> i64 {
     sortable(if value.is_nan() { f64::NAN } else { value }.to_bits() as i64)
 }
 
