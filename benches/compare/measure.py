@@ -12,7 +12,7 @@ from pathlib import Path
 from .data import Store
 from .digest import Digest
 from .engines import DuckDb, Engine, Engines, Shell, quote
-from .workload import GROUP_BY, METRICS, PARQUET, Figure, Query, Workload
+from .workload import GROUP_BY, METRICS, PARQUET, Figure, Query, Unit, Workload
 
 # To even out noise, a query runs until it has taken this long in all, or a second per so many rows.
 QUICK_SECONDS, ROWS_PER_SECOND = 0.1, 20_000_000
@@ -47,7 +47,7 @@ class Timing:
     is_hopeless: bool
 
 
-def _figure(workload: Workload, entry: Entry, value: float, unit: str) -> Figure:
+def _figure(workload: Workload, entry: Entry, value: float, unit: Unit) -> Figure:
     return Figure(workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, value, unit)
 
 

@@ -14,6 +14,7 @@ PEERS = (*HOSTS, "polars", "clickhouse")
 METRICS, GROUP_BY = "metrics", "GROUP BY"
 # Stands for the data's Parquet file in a query.
 PARQUET = "'t.parquet'"
+Unit = Literal["seconds", "bytes", "share"]
 
 # SQL over the table t, or a Polars query.
 Query = str | Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -62,4 +63,4 @@ class Figure:
     ours: bool
     form: str
     value: float
-    unit: Literal["seconds", "bytes", "share"]
+    unit: Unit

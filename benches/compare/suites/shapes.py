@@ -13,7 +13,7 @@ def _only_ours(workload: Workload) -> Workload:
 
 def event_time(rows: int) -> list[Workload]:
     data = Trades(rows // 2, order="nearly")
-    watermark = "watermark => '5 seconds'"
+    watermark, tight = "watermark => '5 seconds'", "watermark => '1 second', on_late => 'drop'"
 
     def pair(name: str, plain: str, *timed: tuple[str, str]) -> list[Workload]:
         baseline = Workload(f"{name}, no watermark", data, plain)
@@ -28,14 +28,13 @@ def event_time(rows: int) -> list[Workload]:
     def hop(options: str = "") -> str:
         return sql.ours(sql.hop_call(60), sql.MOVING, options=options)
 
+    def session(options: str = "") -> str:
+        return headline.session("", data, options).ours
+
     return [
         *pair("bars", bars(), ("watermark", bars(watermark)), ("key_watermark", bars(f"key_{watermark}"))),
-        *pair("hop-60", hop(), ("watermark", hop(watermark))),
-        *pair(
-            "session",
-            headline.session("", data).ours,
-            ("watermark", headline.session("", data, watermark).ours),
-        ),
+        *pair("hop-60", hop(), ("watermark", hop(watermark)), ("rows behind it", hop(tight))),
+        *pair("session", session(), ("watermark", session(watermark)), ("rows behind it", session(tight))),
     ]
 
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 
+use super::by_end::ByEnd;
 use super::combine::Combined;
 use super::dealt::Holdings;
 use super::deferred::Eras;
-use super::punctual::ByEnd;
 use super::reader::Reader;
 use crate::Result;
 

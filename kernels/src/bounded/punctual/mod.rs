@@ -1,7 +1,6 @@
 //! Input in which no row is behind its clock. Its windows are those that it would have without
 //! clocks, so it needs no replay.
 
-mod by_end;
 mod steps;
 mod survey;
 #[cfg(test)]
@@ -10,7 +9,6 @@ mod tests;
 use crate::Emit;
 use crate::block::Block;
 use crate::plan::{Geometry, Layers};
-pub(super) use by_end::ByEnd;
 pub(super) use steps::Punctual;
 pub(super) use survey::Survey;
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 
-use super::{ByEnd, step_of};
+use super::step_of;
 use crate::block::Block;
+use crate::bounded::by_end::ByEnd;
 use crate::bounded::combine::Combined;
 use crate::bounded::combining::Rest;
 use crate::bounded::dealt::Holdings;

@@ -7,7 +7,7 @@ use crate::plan::Layers;
 use crate::{Plan, Result};
 
 /// Each batch is gathered as it is read, so the windows are not held twice.
-pub(in crate::bounded) struct ByEnd {
+pub(super) struct ByEnd {
     sources: Vec<RecordBatch>,
     /// Each window's end, source and row.
     order: Vec<(i64, u32, u32)>,
@@ -26,18 +26,18 @@ impl ByEnd {
         Ok(Self { batch_rows: plan.tuning.output_rows.max(8 * sources.len()), sources, order })
     }
 
-    pub(in crate::bounded) fn batches(&self) -> usize {
+    pub(super) fn batches(&self) -> usize {
         self.order.len().div_ceil(self.batch_rows)
     }
 
-    pub(in crate::bounded) fn batch(&self, index: usize) -> Result<RecordBatch> {
+    pub(super) fn batch(&self, index: usize) -> Result<RecordBatch> {
         let windows = self.order[index * self.batch_rows..].iter().take(self.batch_rows);
         let places: Vec<_> =
             windows.map(|&(_, source, row)| (source as usize, row as usize)).collect();
         Ok(interleave_record_batch(&self.sources.iter().collect::<Vec<_>>(), &places)?)
     }
 
-    pub(in crate::bounded) fn memory_size(&self) -> usize {
+    pub(super) fn memory_size(&self) -> usize {
         let sources = self.sources.iter().map(RecordBatch::get_array_memory_size);
         sources.sum::<usize>() + size_of_val(&self.order[..])
     }

@@ -1,21 +1,20 @@
 //! Bounded input with a watermark, taken in input order exactly as a stream would take it.
 
+mod remainder;
+
 use std::mem::take;
 use std::sync::Arc;
 
 use arrow_array::{Int64Array, RecordBatch};
 
-use super::Windows;
 use super::combining::Rest;
 use super::held::Held;
-use super::parallel;
-use super::punctual::{self, Punctual, Survey};
+use super::punctual;
 use crate::block::{Block, for_each_block};
 use crate::error::invalid;
 use crate::plan::Layers;
 use crate::{Emit, Error, OnLate, Plan, Position, Result, Stream};
-
-const BLOCKS_PER_STEP: usize = 32;
+pub(super) use remainder::Remainder;
 
 #[derive(Default)]
 pub(super) struct Replay {
@@ -36,8 +35,8 @@ struct Head {
 }
 
 impl Head {
-    fn new(plan: &Plan) -> Result<Box<Self>> {
-        Ok(Box::new(Self { stream: Stream::new(plan)?, output: Vec::new(), output_size: 0 }))
+    fn new(stream: Stream) -> Self {
+        Self { stream, output: Vec::new(), output_size: 0 }
     }
 
     fn push(&mut self, plan: &Plan, block: Block) -> Result<()> {
@@ -50,6 +49,15 @@ impl Head {
             )?]);
         }
         Ok(())
+    }
+
+    fn finish(mut self, plan: &Plan) -> Result<Vec<RecordBatch>> {
+        // The whole input is one batch, so that how it was cut changes nothing.
+        self.output.extend(self.stream.push_all(&[])?.windows);
+        if plan.0.query.event_time.flush {
+            self.output.extend(self.stream.flush()?);
+        }
+        Ok(self.output)
     }
 
     fn memory_size(&self) -> usize {
@@ -96,7 +104,7 @@ impl Replay {
         }
         let head = match &mut self.head {
             Some(head) => head,
-            none => none.insert(Head::new(plan)?),
+            none => none.insert(Box::new(Head::new(Stream::new(plan)?))),
         };
         for block in take(&mut self.leading).in_input_order(&plan.0, 1)? {
             head.push(plan, block)?;
@@ -125,77 +133,8 @@ impl Replay {
     /// Ends the input.
     pub(super) fn end(mut self, plan: Plan, threads: usize) -> Result<Rest> {
         self.held.append(self.leading);
-        let (held_size, blocks) = (self.held.memory_size(), self.held.in_input_order(&plan.0, 1)?);
-        let rows = blocks.iter().map(Block::len).sum();
-        let threads = parallel::threads_for(rows, threads);
-        // Few rows are replayed in no time.
-        let survey = punctual::allowance(&plan.0)
-            .filter(|_| self.head.is_none() && rows > plan.0.tuning.partition_groups)
-            .map(|allowance| Survey::new(&plan.0, allowance, blocks.len(), threads));
-        Ok(Rest::Replay(Box::new(Remainder {
-            head: self.head.map_or_else(|| Head::new(&plan), Ok)?,
-            block_size: held_size / blocks.len().max(1),
-            blocks: blocks.into_iter(),
-            survey,
-            threads,
-            plan,
-        })))
-    }
-}
-
-/// The stream, and the rest of the input in order.
-pub(super) struct Remainder {
-    plan: Plan,
-    head: Box<Head>,
-    blocks: std::vec::IntoIter<Block>,
-    /// The average, since measuring a block of strings reads all its rows.
-    block_size: usize,
-    /// For as long as the input may prove [`punctual`].
-    survey: Option<Survey>,
-    threads: usize,
-}
-
-impl Remainder {
-    pub(super) fn step(mut self: Box<Self>) -> Result<Rest> {
-        if let Some(survey) = &mut self.survey {
-            match survey.step(&self.plan.0, self.blocks.as_slice())? {
-                Some(true) => {
-                    let Self { plan, blocks, block_size, threads, .. } = *self;
-                    return Ok(Rest::Punctual(Punctual::new(
-                        plan,
-                        blocks.collect(),
-                        block_size,
-                        threads,
-                    )));
-                }
-                Some(false) => self.survey = None,
-                None => {}
-            }
-            return Ok(Rest::Replay(self));
-        }
-        for block in self.blocks.by_ref().take(BLOCKS_PER_STEP) {
-            self.head.push(&self.plan, block)?;
-        }
-        Ok(match self.blocks.len() {
-            0 => Rest::Nothing(Windows::ready(self.finish()?)),
-            _ => Rest::Replay(self),
-        })
-    }
-
-    fn finish(self) -> Result<Vec<RecordBatch>> {
-        let Head { mut stream, mut output, .. } = *self.head;
-        refuse_late_rows(&self.plan.0, stream.counters().late)?;
-        // The whole input is one batch, so that how it was cut changes nothing.
-        output.extend(stream.push_all(&[])?.windows);
-        if self.plan.0.query.event_time.flush {
-            output.extend(stream.flush()?);
-        }
-        Ok(output)
-    }
-
-    pub(super) fn memory_size(&self) -> usize {
-        let survey = self.survey.as_ref().map_or(0, Survey::memory_size);
-        self.blocks.len() * self.block_size + self.head.memory_size() + survey
+        let remainder = Remainder::new(plan, self.head.map(|head| *head), self.held, threads)?;
+        Ok(Rest::Replay(Box::new(remainder)))
     }
 }
 
