@@ -28,8 +28,9 @@ impl Hot {
         foreign: false,
         saved: false,
     };
+    /// It takes every row, and none is later than its latest, so none seems to start a session.
     pub(super) const FOREIGN: Self =
-        Self { from: i64::MIN, span: u64::MAX, foreign: true, ..Self::COLD };
+        Self { from: i64::MIN, span: u64::MAX, latest: i64::MAX, foreign: true, ..Self::COLD };
 
     #[inline]
     pub(super) fn warm(&mut self, times: Range<i64>, group: u32) {
