@@ -125,3 +125,9 @@ pub(crate) fn all<T>(values: &[T], Range { start, end }: Range<u32>) {
     let step = (LINE_BYTES / size_of::<T>().max(1)).max(1);
     each(values, (start as usize..end as usize).step_by(step));
 }
+
+/// Replaces values that fit the cache with what `take` gives for each index in `order`.
+pub(crate) fn arrange<T>(values: &mut Vec<T>, order: &[u32], take: impl Fn(&mut T) -> T) {
+    all(values, 0..values.len() as u32);
+    *values = order.iter().map(|&index| take(&mut values[index as usize])).collect();
+}

@@ -73,6 +73,11 @@ impl States {
         self.free.extend_from_slice(groups);
     }
 
+    /// Renumbers the groups by their places in `order`, which has each once. None may be free.
+    pub(crate) fn arrange(&mut self, order: &[u32]) {
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.arrange(order));
+    }
+
     /// Merges each `(from, into)`. The caller frees `from`.
     pub(crate) fn merge(&mut self, moves: &[(u32, u32)]) {
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.merge(moves));

@@ -84,6 +84,8 @@ pub(crate) trait Accumulator: Any + Send + Sync {
     /// Merges each `(from, into)`, and empties `from`.
     fn merge(&mut self, moves: &[(u32, u32)]);
     fn clear(&mut self, groups: &[u32]);
+    /// Renumbers the groups by their places in `order`, which has each once.
+    fn arrange(&mut self, order: &[u32]);
     /// The results of the layout's windows. `parts` are accumulators of this same aggregate.
     fn evaluate(&self, parts: &[&dyn Accumulator], layout: Layout<'_>) -> Result<Vec<ArrayRef>>;
     fn write(&self, groups: &[u32], out: &mut Vec<u8>) -> Result<()>;
@@ -225,6 +227,17 @@ impl<A: Aggregate> Accumulator for Column<A> {
             if let Some(reached) = &mut self.reached {
                 reached[into as usize] |= reached[from as usize];
             }
+        }
+    }
+
+    fn arrange(&mut self, order: &[u32]) {
+        fetch::arrange(&mut self.states, order, |state| match needs_drop::<A::State>() {
+            true => replace(state, self.aggregate.empty()),
+            // That spares a store.
+            false => state.clone(),
+        });
+        if let Some(reached) = &mut self.reached {
+            fetch::arrange(reached, order, |reached| *reached);
         }
     }
 

@@ -1,12 +1,11 @@
-//! Brings the threads' groups under one numbering of keys, and deals them into partitions that
-//! share no window.
+//! Brings the threads' groups under one numbering of keys, and into partitions.
 
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
-use super::counting_sort::counting_sort;
-use super::dealt::{Dealt, Holdings};
+use super::dealing::{deal, partitions_of_keys, splitters};
+use super::dealt::Holdings;
 use super::parallel;
 use super::part::{Part, wider};
 use super::segment::{Labels, Segment};
@@ -31,12 +30,6 @@ pub(super) struct Combined {
     /// Count windows only: the rows of each key.
     pub(super) row_counts: Vec<i64>,
     pub(super) latest: i64,
-}
-
-/// Where a group sorts. Partitions are ranges of these.
-#[inline(always)]
-fn rank(by_time: bool, key: u32, from: i64) -> i128 {
-    if by_time { i128::from(from) << 32 | i128::from(key) } else { key.into() }
 }
 
 impl Combined {
@@ -79,7 +72,7 @@ impl Combined {
         let splitters = splitters(layers, by_time, &labels, groups, grid.as_ref(), threads);
         let of_keys = (!by_time).then(|| partitions_of_keys(&splitters, keys.count));
         let parts = parallel::map(parts, threads, |part| {
-            Ok(Arc::new(deal(part, &splitters, of_keys.as_deref())))
+            Ok(Arc::new(deal(layers, part, &splitters, of_keys.as_deref())))
         })?;
         let has_origin = grid.as_ref().is_none_or(|grid| !grid.needs_origin());
         let partitions = if has_origin { splitters.len() + 1 } else { 0 };
@@ -91,6 +84,9 @@ impl Combined {
 
     /// A part whose slices are windows, as one partition. Its ids are rows of `keys`.
     pub(super) fn whole(plan: Plan, part: Part, keys: Vec<ArrayRef>) -> (Self, Holdings) {
+        let latest = part.times.map_or(0, |times| times.1);
+        let parts = part.into_segments().map(|segment| Arc::new(deal(&plan.0, segment, &[], None)));
+        let holdings = Holdings { parts: parts.collect(), threads: 1 };
         let combined = Self {
             grid: plan.0.geometry.grid().cloned(),
             has_empty_key: false,
@@ -98,11 +94,10 @@ impl Combined {
             by_time: true,
             keys,
             row_counts: Vec::new(),
-            latest: part.times.map_or(0, |times| times.1),
+            latest,
             plan,
         };
-        let parts = part.into_segments().map(|segment| Arc::new(deal(segment, &[], None)));
-        (combined, Holdings { parts: parts.collect(), threads: 1 })
+        (combined, holdings)
     }
 
     /// Whether the partitions must be read in order, as a stream would emit them.
@@ -186,108 +181,4 @@ fn neighbours(parts: &[&Labels]) -> (usize, usize) {
         }
     }
     (same_key, same_slice)
-}
-
-/// The least rank of each partition but the first, from a sample.
-fn splitters(
-    plan: &Layers,
-    by_time: bool,
-    parts: &[&Labels],
-    groups: usize,
-    grid: Option<&Grid>,
-    threads: usize,
-) -> Vec<i128> {
-    const SAMPLES_PER_PARTITION: usize = 16;
-    // States that grow with their rows are much work even when they are few, and so are groups
-    // that each make many windows or must each be sorted into place.
-    let is_heavy = plan.metrics.tasks.iter().any(|task| task.prototype.grows())
-        || by_time && parts.iter().any(|part| part.is_irregular)
-        || grid.is_some_and(|grid| grid.overlaps())
-        || plan.gaps.is_some();
-    let partition_groups = if is_heavy {
-        plan.tuning.partition_groups.div_ceil(8)
-    } else {
-        plan.tuning.partition_groups
-    };
-    if groups <= partition_groups {
-        return Vec::new();
-    }
-    let every = partition_groups.div_ceil(SAMPLES_PER_PARTITION);
-    let sample = |part: &&Labels| {
-        // A fixed stride could fall in step with the keys.
-        let scattered = |index: usize| index + index.wrapping_mul(0x9E37_79B9) / 64 % every;
-        let groups =
-            (0..part.len()).step_by(every).map(scattered).filter(|&group| group < part.len());
-        groups.map(|group| rank(by_time, part.keys[group], part.from[group])).collect::<Vec<_>>()
-    };
-    let mut ranks: Vec<i128> = parts.iter().flat_map(sample).collect();
-    ranks.sort_unstable();
-    let mut splitters: Vec<i128> =
-        ranks.into_iter().step_by(partition_groups.div_ceil(every)).collect();
-    if by_time {
-        let count = splitters.len();
-        // The groups of a divided slice must be sorted, and are read in no order. So that is only
-        // done to one that is over a third of a thread's share.
-        for in_slice in splitters.chunk_by_mut(|a, b| a >> 32 == b >> 32) {
-            let start = in_slice[0] >> 32 << 32;
-            match in_slice.len() * 3 * threads <= count {
-                true => in_slice.fill(start),
-                false => in_slice[0] = start,
-            }
-        }
-    }
-    splitters.dedup();
-    splitters.into_iter().skip(1).collect()
-}
-
-/// Each key's partition, where those go by key.
-fn partitions_of_keys(splitters: &[i128], keys: usize) -> Vec<u32> {
-    let mut partitions = Vec::with_capacity(keys);
-    for (end, partition) in splitters.iter().map(|&key| key as usize).chain([keys]).zip(0..) {
-        partitions.resize(end, partition);
-    }
-    partitions
-}
-
-/// Each group's partition, where those go by time.
-fn partitions_by_time(labels: &Labels, splitters: &[i128]) -> Vec<u32> {
-    let (mut partition, mut ranks) = (0, 0..0);
-    let partition_of = |(&key, &from): (&u32, &i64)| {
-        let rank = rank(true, key, from);
-        if !ranks.contains(&rank) {
-            partition = splitters.partition_point(|&splitter| splitter <= rank);
-            ranks = partition.checked_sub(1).map_or(i128::MIN, |before| splitters[before])
-                ..splitters.get(partition).map_or(i128::MAX, |&next| next);
-        }
-        partition as u32
-    };
-    labels.keys.iter().zip(&labels.from).map(partition_of).collect()
-}
-
-/// A counting sort of one part's groups by partition. Without `of_keys`, those go by time.
-fn deal(
-    Segment { labels, states, dropped }: Segment,
-    splitters: &[i128],
-    of_keys: Option<&[u32]>,
-) -> Dealt {
-    let divides_slices = || splitters.iter().any(|&splitter| splitter as u32 != 0);
-    let ascends = || !labels.is_irregular || labels.from.is_sorted();
-    let mut partitions = match of_keys {
-        Some(of_keys) => labels.keys.iter().map(|&key| of_keys[key as usize]).collect(),
-        None if divides_slices() || !dropped.is_empty() || !ascends() => {
-            partitions_by_time(&labels, splitters)
-        }
-        None => {
-            let start = |&splitter: &i128| {
-                labels.from.partition_point(|&from| rank(true, 0, from) < splitter)
-            };
-            let offsets =
-                [0].into_iter().chain(splitters.iter().map(start)).chain([labels.len()]).collect();
-            return Dealt { labels, states, order: None, offsets };
-        }
-    };
-    let unread = splitters.len() as u32 + 1;
-    dropped.iter().for_each(|&group| partitions[group as usize] = unread);
-    let (order, offsets) = counting_sort(&partitions, unread as usize + 1);
-    Dealt { labels, states, order: Some(order), offsets }
 }

@@ -12,7 +12,8 @@ use crate::states::States;
 pub(super) struct Dealt {
     pub(super) labels: Labels,
     pub(super) states: States,
-    /// The groups, partition after partition. `None` if that is how they lie, by ascending slice.
+    /// The groups, partition after partition. `None` if that is how they lie, which in
+    /// partitions by time is by ascending slice.
     pub(super) order: Option<Vec<u32>>,
     pub(super) offsets: Vec<usize>,
 }

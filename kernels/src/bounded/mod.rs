@@ -7,6 +7,7 @@ mod by_end;
 mod combine;
 mod combining;
 mod counting_sort;
+mod dealing;
 mod dealt;
 mod deferred;
 mod disorder;

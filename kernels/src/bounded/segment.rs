@@ -1,5 +1,6 @@
 //! Groups that are numbered together: what each is of, and its states.
 
+use crate::fetch;
 use crate::plan::Layers;
 use crate::states::States;
 
@@ -18,6 +19,15 @@ pub(super) struct Labels {
 }
 
 impl Labels {
+    /// Renumbers the groups by their places in `order`, which has each once.
+    pub(super) fn arrange(&mut self, order: &[u32]) {
+        fetch::arrange(&mut self.keys, order, |key| *key);
+        for times in [&mut self.from, &mut self.last].into_iter().filter(|times| !times.is_empty())
+        {
+            fetch::arrange(times, order, |time| *time);
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.keys.len()
     }
