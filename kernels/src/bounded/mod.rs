@@ -39,7 +39,7 @@ use arrow_array::RecordBatch;
 use crate::block::for_each_block;
 use crate::error::invalid;
 use crate::plan::Geometry;
-use crate::{Plan, Position, Result};
+use crate::{Error, Plan, Position, Result};
 use combining::Rest;
 use deferred::Intake;
 use held::Held;
@@ -68,6 +68,14 @@ enum Work {
     Replaying(Replay),
     /// A watermark that needs no replay.
     Judging(Box<Stretches>),
+    /// It stopped in the middle of a batch, which left groups without their rows.
+    Failed,
+}
+
+fn failed_earlier() -> Error {
+    invalid!(
+        "this aggregator failed in the middle of a batch; start a new one without the rows that caused that"
+    )
 }
 
 impl Aggregator {
@@ -99,8 +107,8 @@ impl Aggregator {
     ///
     /// # Errors
     ///
-    /// If the batch does not have the planned columns, or a window lies beyond the range of times.
-    /// Some of its rows may then have been counted.
+    /// If the batch does not have the planned columns, which changes nothing. After any other
+    /// error, such as a window beyond the range of times, every later call fails too.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         self.push_at(batch, Position::From(self.next_position))?;
         self.next_position += batch.num_rows() as i64;
@@ -114,21 +122,26 @@ impl Aggregator {
     /// As [`push`](Self::push), and if a position is missing or negative.
     pub fn push_at(&mut self, batch: &RecordBatch, position: Position<'_>) -> Result<()> {
         let plan = &self.plan.0;
-        match &mut self.work {
+        let outcome = match &mut self.work {
             Work::Folding(intake) => {
                 for_each_block(plan, batch, position, |block| intake.push(plan, &block))
             }
             Work::Holding(held) => held.push(plan, batch, position),
             Work::Replaying(replay) => replay.push(&self.plan, batch, position),
             Work::Judging(stretches) => stretches.push(plan, batch, position),
+            Work::Failed => Err(failed_earlier()),
+        };
+        if outcome.is_err() && plan.input.check(batch).is_ok() {
+            self.work = Work::Failed;
         }
+        outcome
     }
 
     /// Whether it would hold on to the next batch, if that stood at `position`. It never does
     /// unless [`Plan::keeps_batches`].
     pub fn would_keep(&self, position: Position<'_>) -> bool {
         match &self.work {
-            Work::Folding(_) => false,
+            Work::Folding(_) | Work::Failed => false,
             Work::Holding(_) => true,
             Work::Replaying(replay) => !replay.streams(&self.plan.0, position),
             Work::Judging(_) => matches!(position, Position::Each(_)),
@@ -143,7 +156,10 @@ impl Aggregator {
     /// As [`push`](Self::push).
     pub fn fold_waiting_rows(&mut self) -> Result<()> {
         match &mut self.work {
-            Work::Folding(intake) => intake.finish(&self.plan.0),
+            Work::Folding(intake) => {
+                intake.finish(&self.plan.0).inspect_err(|_| self.work = Work::Failed)
+            }
+            Work::Failed => Err(failed_earlier()),
             _ => Ok(()),
         }
     }
@@ -155,6 +171,7 @@ impl Aggregator {
             Work::Holding(held) => held.memory_size(),
             Work::Replaying(replay) => replay.memory_size(),
             Work::Judging(stretches) => stretches.memory_size(),
+            Work::Failed => 0,
         }
     }
 
@@ -209,6 +226,7 @@ impl Aggregator {
                 Work::Holding(more) => held.append(more),
                 Work::Replaying(more) => replay.append(more)?,
                 Work::Judging(stretches) => judged.push(*stretches),
+                Work::Failed => return Err(failed_earlier()),
             }
         }
         let (mut parts, eras) = deferred::settle(&plan.0, intakes, threads)?;
@@ -237,6 +255,7 @@ impl Aggregator {
     /// Unless [`Plan::can_split`], or if `pieces` is 0.
     pub fn split_off(&mut self, pieces: usize) -> Result<Vec<Vec<u8>>> {
         let plan = Arc::clone(&self.plan.0);
+        self.fold_waiting_rows()?;
         let part = self.part()?;
         part.finish(&plan)?;
         let pieces = split::split(&plan, part, pieces)?;
@@ -255,11 +274,12 @@ impl Aggregator {
     }
 
     fn part(&mut self) -> Result<&mut Part> {
+        if let Work::Folding(intake) = &mut self.work {
+            intake.fold_deferred(&self.plan.0).inspect_err(|_| self.work = Work::Failed)?;
+        }
         match &mut self.work {
-            Work::Folding(intake) => {
-                intake.fold_deferred(&self.plan.0)?;
-                Ok(&mut intake.part)
-            }
+            Work::Folding(intake) => Ok(&mut intake.part),
+            Work::Failed => Err(failed_earlier()),
             _ => Err(invalid!(
                 "count windows and watermarks need the rows in order, so their state cannot be split"
             )),
