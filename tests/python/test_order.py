@@ -86,3 +86,17 @@ def test_late_rows_are_the_inputs_own(con):
     latest = "max(ts) OVER (ORDER BY i ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
     assert_same(con, late, f"FROM t QUALIFY ts // 4 * 4 + 4 <= {latest}")
     assert one(con, "SELECT count(*) FROM actual") > 200_000
+
+
+@pytest.mark.parametrize("disorder", [30, 300], ids=["punctual", "rows behind"])
+@pytest.mark.parametrize(("clock", "partition"), [("watermark", ""), ("key_watermark", "PARTITION BY k")])
+def test_threads_share_a_hop_under_a_clock(con, clock, partition, disorder):
+    con.execute(f"""SET threads = 4;
+        CREATE OR REPLACE TABLE ticks AS SELECT 1000 + i - hash(i, 1)::HUGEINT % {disorder} AS ts, k, i FROM t;
+        ALTER TABLE ticks ALTER ts TYPE BIGINT""")
+    call = f"""hop('ticks', 'ts', 100, 300, by => 'k', {clock} => 30, on_late => 'drop',
+        metrics => 'sum(i) AS total, last(i) AS z')"""
+    judged = f"SELECT *, max(ts) OVER ({partition} ORDER BY i) - 30 AS clock FROM ticks"
+    model = f"""SELECT (ts // 100 - back) * 100 AS start, start + 300, k, sum(i), last(i ORDER BY ts, i)
+        FROM ({judged}), range(3) slides(back) WHERE start + 300 > clock GROUP BY start, k"""
+    assert_same(con, f"FROM {call}", model)

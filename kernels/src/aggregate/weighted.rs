@@ -77,7 +77,10 @@ fn update<W: Point>(rows: &Rows<'_>, states: &mut [Sums]) {
         states,
         (&values, &weights),
         |sums, _, value, weight| add(sums, terms(value, weight)),
-        |sums, run| dispatch!(rows.level, simd => add_run(simd, sums, &values[run.clone()], &weights[run])),
+        |sums, run| {
+            let (values, weights) = (&values[run.clone()], &weights[run]);
+            dispatch!(rows.level, simd => add_run(simd, sums, values, weights))
+        },
     );
 }
 

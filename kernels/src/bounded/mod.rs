@@ -94,7 +94,7 @@ impl Aggregator {
 
     /// Under a watermark, lets it hold about so many bytes of the input's first rows, which it would
     /// otherwise replay as they come. If all the input ends up held, and no row is behind the
-    /// watermark, it needs no replay and is aggregated on all threads.
+    /// watermark, it needs no replay. If one is, the replay can still share the keys between threads.
     #[must_use]
     pub fn holding_up_to(mut self, bytes: usize) -> Self {
         if let Work::Replaying(replay) = &mut self.work {
@@ -201,8 +201,8 @@ impl Aggregator {
         }
     }
 
-    /// As [`combine`](Self::combine), but leaves a watermark's work to be done in steps, between which the
-    /// caller can stop.
+    /// As [`combine`](Self::combine), but leaves a watermark's work to be done in steps, between
+    /// which the caller can stop.
     ///
     /// # Errors
     ///
@@ -255,9 +255,9 @@ impl Aggregator {
     /// Unless [`Plan::can_split`], or if `pieces` is 0.
     pub fn split_off(&mut self, pieces: usize) -> Result<Vec<Vec<u8>>> {
         let plan = Arc::clone(&self.plan.0);
+        self.fold_deferred()?;
         self.fold_waiting_rows()?;
         let part = self.part()?;
-        part.finish(&plan)?;
         let pieces = split::split(&plan, part, pieces)?;
         *part = Part::new(&plan);
         part.has_first_key = Some(false);
@@ -270,13 +270,16 @@ impl Aggregator {
     ///
     /// Unless [`Plan::can_split`], or if the bytes are not such a piece.
     pub fn absorb(&mut self, piece: &[u8]) -> Result<()> {
+        self.fold_deferred()?;
         split::absorb(self.part()?, piece)
     }
 
+    fn fold_deferred(&mut self) -> Result<()> {
+        let Work::Folding(intake) = &mut self.work else { return Ok(()) };
+        intake.fold_deferred(&self.plan.0).inspect_err(|_| self.work = Work::Failed)
+    }
+
     fn part(&mut self) -> Result<&mut Part> {
-        if let Work::Folding(intake) = &mut self.work {
-            intake.fold_deferred(&self.plan.0).inspect_err(|_| self.work = Work::Failed)?;
-        }
         match &mut self.work {
             Work::Folding(intake) => Ok(&mut intake.part),
             Work::Failed => Err(failed_earlier()),
