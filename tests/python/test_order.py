@@ -91,9 +91,8 @@ def test_late_rows_are_the_inputs_own(con):
 @pytest.mark.parametrize("disorder", [30, 300], ids=["punctual", "rows behind"])
 @pytest.mark.parametrize(("clock", "partition"), [("watermark", ""), ("key_watermark", "PARTITION BY k")])
 def test_threads_share_a_hop_under_a_clock(con, clock, partition, disorder):
-    con.execute(f"""SET threads = 4;
-        CREATE OR REPLACE TABLE ticks AS SELECT 1000 + i - hash(i, 1)::HUGEINT % {disorder} AS ts, k, i FROM t;
-        ALTER TABLE ticks ALTER ts TYPE BIGINT""")
+    rows = f"SELECT 1000 + i - (hash(i, 1) % {disorder})::BIGINT AS ts, k, i FROM t"
+    con.execute(f"SET threads = 4; CREATE OR REPLACE TABLE ticks AS {rows}")
     call = f"""hop('ticks', 'ts', 100, 300, by => 'k', {clock} => 30, on_late => 'drop',
         metrics => 'sum(i) AS total, last(i) AS z')"""
     judged = f"SELECT *, max(ts) OVER ({partition} ORDER BY i) - 30 AS clock FROM ticks"
