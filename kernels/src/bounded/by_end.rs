@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use arrow_select::interleave::interleave_record_batch;
 
 use crate::plan::Layers;
-use crate::{Plan, Result};
+use crate::{Plan, Result, output};
 
 /// Each batch is gathered as it is read, so the windows are not held twice.
 pub(super) struct ByEnd {
@@ -38,7 +38,6 @@ impl ByEnd {
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        let sources = self.sources.iter().map(RecordBatch::get_array_memory_size);
-        sources.sum::<usize>() + size_of_val(&self.order[..])
+        output::memory_size(&self.sources) + size_of_val(&self.order[..])
     }
 }

@@ -48,7 +48,7 @@ impl Combined {
         let has_empty_key = groups == 0
             && layers.key_codecs.is_empty()
             && parts.iter().all(|part| part.has_first_key != Some(false));
-        let threads = parallel::threads_for(groups, threads);
+        let threads = parallel::threads_for(&layers.tuning, groups, threads);
         let unaligned = layers.geometry.grid().filter(|grid| grid.needs_origin() && groups > 0);
         let aligned = unaligned.map(|grid| grid.aligned(earliest)).transpose()?;
         let no_keys = || Keys::new(&layers.key_codecs, layers.tuning.level);
@@ -76,17 +76,17 @@ impl Combined {
         })?;
         let has_origin = grid.as_ref().is_none_or(|grid| !grid.needs_origin());
         let partitions = if has_origin { splitters.len() + 1 } else { 0 };
-        let keys = keys.columns;
+        let (keys, holdings) = (keys.columns, Holdings { parts, threads, tuning: layers.tuning });
         let combined =
             Self { plan, grid, has_empty_key, partitions, by_time, keys, row_counts, latest };
-        Ok((combined, Holdings { parts, threads }))
+        Ok((combined, holdings))
     }
 
     /// A part whose slices are windows, as one partition. Its ids are rows of `keys`.
     pub(super) fn whole(plan: Plan, part: Part, keys: Vec<ArrayRef>) -> (Self, Holdings) {
         let latest = part.times.map_or(0, |times| times.1);
         let parts = part.into_segments().map(|segment| Arc::new(deal(&plan.0, segment, &[], None)));
-        let holdings = Holdings { parts: parts.collect(), threads: 1 };
+        let holdings = Holdings { parts: parts.collect(), threads: 1, tuning: plan.0.tuning };
         let combined = Self {
             grid: plan.0.geometry.grid().cloned(),
             has_empty_key: false,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::parallel;
 use super::segment::Labels;
+use crate::Tuning;
 use crate::states::States;
 
 /// A segment's groups, by partition.
@@ -56,13 +57,14 @@ impl Dealt {
 pub(super) struct Holdings {
     pub(super) parts: Vec<Arc<Dealt>>,
     pub(super) threads: usize,
+    pub(super) tuning: Tuning,
 }
 
 impl Holdings {
     /// Those that have groups in a partition.
     pub(super) fn of_partition(&self, partition: usize) -> Self {
         let parts = self.parts.iter().filter(|part| !part.places(partition).is_empty());
-        Self { parts: parts.cloned().collect(), threads: self.threads }
+        Self { parts: parts.cloned().collect(), ..*self }
     }
 
     pub(super) fn memory_size(&self) -> usize {
@@ -79,7 +81,7 @@ impl Drop for Holdings {
     fn drop(&mut self) {
         let unused: Vec<_> = self.parts.drain(..).filter_map(Arc::into_inner).collect();
         let groups = unused.iter().map(|part| part.labels.len()).sum();
-        let threads = parallel::threads_for(groups, self.threads);
+        let threads = parallel::threads_for(&self.tuning, groups, self.threads);
         // Neighbours were allocated by one thread, and so are behind one lock of the allocator.
         let shares = parallel::shares(unused, threads).collect();
         let free = |share: Vec<Dealt>| {

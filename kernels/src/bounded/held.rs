@@ -96,7 +96,7 @@ pub(super) fn sorted(
     let block_rows = plan.tuning.block_rows.max(8 * blocks.len());
     parallel::map(
         order.chunks(block_rows).collect(),
-        parallel::threads_for(order.len(), threads),
+        parallel::threads_for(&plan.tuning, order.len(), threads),
         gather,
     )
 }

@@ -3,6 +3,7 @@
 //! Each thread folds its rows into groups, without caring whether another thread, or even it
 //! itself, has a group for the same key and slice. Such groups meet when the output is read.
 
+mod backlog;
 mod by_end;
 mod combine;
 mod combining;

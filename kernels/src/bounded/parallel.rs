@@ -3,14 +3,12 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use crate::Result;
+use crate::{Result, Tuning};
 
-/// Starting a thread costs about as much as handling this many rows or groups.
-const WORK_PER_THREAD: usize = 1 << 15;
-
-/// How many of `threads` are worth starting for `work` rows or groups.
-pub(super) fn threads_for(work: usize, threads: usize) -> usize {
-    threads.min(work / WORK_PER_THREAD).max(1)
+/// How many of `threads` are worth starting for `work` rows or groups. Starting one costs about as
+/// much as a partition does.
+pub(super) fn threads_for(tuning: &Tuning, work: usize, threads: usize) -> usize {
+    threads.min(work / tuning.partition_groups).max(1)
 }
 
 /// Cuts `0..length` into `count` runs of about equal length.

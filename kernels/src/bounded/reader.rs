@@ -47,6 +47,25 @@ impl Draft {
     }
 }
 
+pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// The batches of a reader that is opened only when the first is asked for.
+pub(super) fn read_later(open: impl FnOnce() -> Result<Reader> + Send + 'static) -> Batches {
+    Box::new(std::iter::once_with(open).flat_map(|reader| {
+        let mut reader = reader.map_err(Some);
+        std::iter::from_fn(move || match &mut reader {
+            Ok(reader) => reader.next_batch().transpose(),
+            Err(error) => error.take().map(Err),
+        })
+    }))
+}
+
+/// Keeps only that partition's share of `all`.
+pub(super) fn read_partition(combined: &Arc<Combined>, all: &Holdings, index: usize) -> Batches {
+    let (combined, own) = (Arc::clone(combined), all.of_partition(index));
+    read_later(move || Ok(Reader::new(combined, own, index)))
+}
+
 impl Reader {
     pub(super) fn new(combined: Arc<Combined>, holdings: Holdings, index: usize) -> Self {
         let partition = Partition::new(&combined, &holdings.parts, index);
@@ -65,7 +84,7 @@ impl Reader {
         }
     }
 
-    pub(super) fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let combined = Arc::clone(&self.combined);
         let plan = &*combined.plan.0;
         let mut draft = Draft { sheet: Sheet::default(), rows: plan.tuning.output_rows, listed: 0 };

@@ -23,7 +23,8 @@ pub(super) struct SharedKeys {
 
 impl SharedKeys {
     pub(super) fn new(plan: &Layers, parts: &[Keys], threads: usize) -> Result<Self> {
-        let threads = parallel::threads_for(parts.iter().map(Keys::len).sum(), threads);
+        let threads =
+            parallel::threads_for(&plan.tuning, parts.iter().map(Keys::len).sum(), threads);
         let step = plan.tuning.partition_groups;
         let shares = parts.iter().enumerate().flat_map(|(part, keys)| {
             (0..keys.len()).step_by(step).map(move |from| (part, from..keys.len().min(from + step)))

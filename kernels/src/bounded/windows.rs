@@ -8,8 +8,8 @@ use super::by_end::ByEnd;
 use super::combine::Combined;
 use super::dealt::Holdings;
 use super::deferred::Eras;
-use super::reader::Reader;
-use crate::Result;
+use super::reader::{Batches, read_later, read_partition};
+use crate::{Result, output};
 
 /// The windows of [combined](crate::Aggregator::combine) aggregators, in partitions that can be
 /// read on different threads. Batches are computed as they are read. Clones share the state.
@@ -56,20 +56,18 @@ impl Windows {
         &self,
         partition: usize,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-        let mut batches: Box<dyn Iterator<Item = _> + Send> = match self.0.clone() {
+        let mut batches: Batches = match self.0.clone() {
             _ if partition >= self.partitions() => Box::new(std::iter::empty()),
             Source::Lazy(combined, _, eras) if partition >= combined.partitions => {
                 let (era, plan) =
                     (eras.all[partition - combined.partitions].clone(), combined.plan.clone());
-                Box::new(std::iter::once_with(|| era.read(plan)).flat_map(batches_of))
+                read_later(|| era.read(plan))
             }
             Source::Lazy(combined, all, _) => {
                 let end = if combined.is_ordered() { combined.partitions } else { partition + 1 };
                 let own: Vec<_> =
-                    (partition..end).map(|index| (index, all.of_partition(index))).collect();
-                Box::new(own.into_iter().flat_map(move |(index, holdings)| {
-                    batches_of(Ok(Reader::new(Arc::clone(&combined), holdings, index)))
-                }))
+                    (partition..end).map(|index| read_partition(&combined, &all, index)).collect();
+                Box::new(own.into_iter().flatten())
             }
             Source::Ready(all) => Box::new((0..all.len()).map(move |index| Ok(all[index].clone()))),
             Source::ByEnd(all) => Box::new((0..all.batches()).map(move |index| all.batch(index))),
@@ -89,17 +87,8 @@ impl Windows {
             Source::Lazy(combined, holdings, eras) => {
                 combined.memory_size() + holdings.memory_size() + eras.memory_size
             }
-            Source::Ready(batches) => batches.iter().map(RecordBatch::get_array_memory_size).sum(),
+            Source::Ready(batches) => output::memory_size(batches),
             Source::ByEnd(windows) => windows.memory_size(),
         }
     }
-}
-
-/// A reader's batches, or the reason that there is no reader.
-fn batches_of(reader: Result<Reader>) -> impl Iterator<Item = Result<RecordBatch>> {
-    let mut reader = reader.map_err(Some);
-    std::iter::from_fn(move || match &mut reader {
-        Ok(reader) => reader.next_batch().transpose(),
-        Err(error) => error.take().map(Err),
-    })
 }

@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 
 use super::pair;
 use crate::Result;
-use crate::value::{Bytes, Codec, Domain, INLINE_BYTES, Value, with_value};
+use crate::value::{Bytes, Codec, Domain, INLINE_BYTES, Value};
 
 /// For each of `rows` rows, the first that is equal to it in all the `columns`. None is a dictionary.
 pub(crate) fn first_rows(
@@ -29,18 +29,20 @@ pub(crate) fn first_rows(
 }
 
 fn in_column(codec: &Codec, array: &ArrayRef, level: Level) -> Result<Vec<u32>> {
-    let (rows, nulls) = (array.len(), array.logical_nulls());
-    if codec.domain() == Domain::Bytes {
-        let strings = Bytes::column(codec, array, level)?;
-        let views = &strings.views()[..];
-        return Ok(match views.iter().all(|&view| view as u32 as usize <= INLINE_BYTES) {
-            true => first_equal(rows, nulls, |row| views[row]),
-            false => first_equal(rows, nulls, |row| Bytes::at(&strings, row)),
-        });
+    fn by_value<V: Value>(array: &ArrayRef, values: &V::Column) -> Vec<u32> {
+        first_equal(array.len(), array.logical_nulls(), |row| V::at(values, row))
     }
-    with_value!(codec, V => {
-        let values = V::column(codec, array, level)?;
-        Ok(first_equal(rows, nulls, |row| V::at(&values, row)))
+    Ok(match codec.domain() {
+        Domain::Word => by_value::<i64>(array, &i64::column(codec, array, level)?),
+        Domain::Wide => by_value::<i128>(array, &i128::column(codec, array, level)?),
+        Domain::Bytes => {
+            let strings = Bytes::column(codec, array, level)?;
+            let views = &strings.views()[..];
+            match views.iter().all(|&view| view as u32 as usize <= INLINE_BYTES) {
+                true => first_equal(array.len(), array.logical_nulls(), |row| views[row]),
+                false => by_value::<Bytes>(array, &strings),
+            }
+        }
     })
 }
 

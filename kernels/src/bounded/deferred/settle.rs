@@ -24,7 +24,7 @@ pub(in crate::bounded) fn settle(
     let Some(grid) = plan.grid_of_windows().filter(|_| rows > 0) else {
         return Ok((intakes.into_iter().map(|intake| intake.part).collect(), Eras::default()));
     };
-    let threads = parallel::threads_for(rows, threads);
+    let threads = parallel::threads_for(&plan.tuning, rows, threads);
     let shares = parallel::map(intakes, threads, |Intake { part, copies, .. }| {
         Ok((part, copies.into_blocks(plan)?))
     })?;

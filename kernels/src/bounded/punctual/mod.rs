@@ -7,7 +7,6 @@ mod survey;
 mod tests;
 
 use crate::Emit;
-use crate::block::Block;
 use crate::plan::{Geometry, Layers};
 pub(super) use steps::Punctual;
 pub(super) use survey::Survey;
@@ -43,12 +42,7 @@ pub(super) fn allowance(plan: &Layers) -> Option<Allowance> {
     })
 }
 
-/// How many of `blocks` a thread takes in one step. Threads wait for each other at the end of each.
-fn step_of(plan: &Layers, blocks: &[Block]) -> usize {
-    let mut rows = 0;
-    let has_room = |block: &&Block| {
-        rows += block.len();
-        rows - block.len() < 128 * plan.tuning.block_rows
-    };
-    blocks.iter().take_while(has_room).count()
+/// What a thread takes in one step. Threads wait for each other at the end of each.
+fn rows_per_step(plan: &Layers) -> usize {
+    128 * plan.tuning.block_rows
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Allowance, step_of};
+use super::{Allowance, rows_per_step};
 use crate::Result;
 use crate::block::Block;
+use crate::bounded::backlog::leading;
 use crate::bounded::parallel;
 use crate::keys::Keys;
 use crate::plan::Layers;
@@ -67,8 +68,7 @@ impl Survey {
     ) -> Result<Option<bool>> {
         let (allowance, threads) = (self.allowance, self.runs.len());
         parallel::map(self.runs.iter_mut().collect(), threads, |run| {
-            let unread = &blocks[run.unread.clone()];
-            run.read(&unread[..step_of(plan, unread)], allowance)
+            run.read(leading(&blocks[run.unread.clone()], rows_per_step(plan)), allowance)
         })?;
         if self.runs.iter().any(|run| !run.is_punctual) {
             return Ok(Some(false));

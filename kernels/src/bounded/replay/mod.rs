@@ -13,7 +13,7 @@ use super::punctual;
 use crate::block::{Block, for_each_block};
 use crate::error::invalid;
 use crate::plan::Layers;
-use crate::{Emit, Error, OnLate, Plan, Position, Result, Stream};
+use crate::{Emit, Error, OnLate, Plan, Position, Result, Stream, output};
 pub(super) use remainder::Remainder;
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl Head {
     }
 
     fn emit(&mut self, batches: Vec<RecordBatch>) {
-        self.output_size += batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>();
+        self.output_size += output::memory_size(&batches);
         self.output.extend(batches);
     }
 }
