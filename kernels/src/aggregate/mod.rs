@@ -10,6 +10,7 @@ mod distinct;
 mod ends;
 mod extreme;
 mod function;
+mod list;
 mod pick;
 mod point;
 mod position;

@@ -113,13 +113,6 @@ pub(crate) trait Value:
         let nulls = validity(&values, Option::is_some);
         Self::array(codec, values.into_iter().map(Option::unwrap_or_default).collect(), nulls)
     }
-
-    /// The bytes that a list owns. It is asked after every block, so it only samples the values.
-    fn heap_size_of_all(values: &Vec<Self>) -> usize {
-        let stride = (values.len() / 16).max(64);
-        let owned: usize = values.chunks(stride).map(|run| run[0].heap_size() * run.len()).sum();
-        values.capacity() * size_of::<Self>() + owned
-    }
 }
 
 /// A value of fixed width.

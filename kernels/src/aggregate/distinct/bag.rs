@@ -6,6 +6,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
+use crate::aggregate::list::{self, List};
 use crate::value::Value;
 
 /// Most groups stay below this many values, and never pay for removing repeats.
@@ -15,7 +16,7 @@ const SLACK: usize = 128;
 /// quicker than a hash table for each group.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Bag<V> {
-    values: Vec<V>,
+    values: List<V>,
     /// How often each of the first values occurs. The rest occur once.
     counts: Vec<u64>,
     /// How many values were left by the last folding.
@@ -38,7 +39,7 @@ impl<V: Value> Bag<V> {
 
     #[inline(always)]
     pub(super) fn push(&mut self, value: V, folder: &mut Folder) {
-        self.values.push(value);
+        list::push(&mut self.values, value);
         self.fold_if_due(folder);
     }
 
@@ -47,14 +48,14 @@ impl<V: Value> Bag<V> {
             self.counts.resize(self.values.len(), 1);
             self.counts.extend_from_slice(&other.counts);
         }
-        self.values.extend_from_slice(&other.values);
+        self.values.extend(&other.values);
         self.folded = self.folded.max(other.folded);
         self.has_null |= other.has_null;
         self.fold_if_due(folder);
     }
 
     pub(super) fn heap_size(&self) -> usize {
-        V::heap_size_of_all(&self.values) + self.counts.capacity() * size_of::<u64>()
+        list::heap_size(&self.values) + self.counts.capacity() * size_of::<u64>()
     }
 
     #[inline(always)]

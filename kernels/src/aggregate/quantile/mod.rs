@@ -11,6 +11,7 @@ use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType;
 use fearless_simd::Level;
 
+use super::list::{self, List};
 use super::point::{Point, with_point};
 use super::{Aggregate, Family, Rows, erase, sliding};
 use crate::Result;
@@ -85,7 +86,7 @@ impl<V: Value> Quantiles<V> {
 /// Adds `value` unless `kept` values are known to be no greater. Once there are that many, the last
 /// of them is their greatest.
 #[inline(always)]
-fn keep_least<V: Value>(values: &mut Vec<V>, value: V::Ref<'_>, kept: usize) {
+fn keep_least<V: Value>(values: &mut List<V>, value: V::Ref<'_>, kept: usize) {
     if values.get(kept - 1).is_none_or(|bound| V::compare(value, bound).is_lt()) {
         values.push(V::own(value));
         if values.len() == kept || values.len() / 2 >= kept {
@@ -109,7 +110,7 @@ fn interpolate<P: Point>(lower: &ArrayRef, upper: &ArrayRef, parts: &[f64]) -> V
 
 impl<V: Value> Aggregate for Quantiles<V> {
     /// Every value that a call may read.
-    type State = Vec<V>;
+    type State = List<V>;
     const EMPTY_IS_NULL: bool = false;
 
     fn data_types(&self) -> Vec<DataType> {
@@ -118,11 +119,11 @@ impl<V: Value> Aggregate for Quantiles<V> {
         self.calls.iter().map(data_type).collect()
     }
 
-    fn empty(&self) -> Vec<V> {
-        Vec::new()
+    fn empty(&self) -> List<V> {
+        List::new()
     }
 
-    fn update(&self, rows: &Rows<'_>, states: &mut [Vec<V>]) -> Result<()> {
+    fn update(&self, rows: &Rows<'_>, states: &mut [List<V>]) -> Result<()> {
         let column = V::column(&self.codec, &rows.args[0], rows.level)?;
         if let Some(kept) = self.kept {
             rows.for_each(states, |values, row| keep_least(values, V::at(&column, row), kept));
@@ -131,20 +132,20 @@ impl<V: Value> Aggregate for Quantiles<V> {
         let value = |row| V::own(V::at(&column, row));
         rows.reduce(
             states,
-            |values, row| values.push(value(row)),
+            |values, row| list::push(values, value(row)),
             |values, run| values.extend(run.map(value)),
         );
         Ok(())
     }
 
-    fn merge(&self, into: &mut Vec<V>, from: &Vec<V>) {
+    fn merge(&self, into: &mut List<V>, from: &List<V>) {
         match self.kept {
             Some(kept) => from.iter().for_each(|value| keep_least(into, value.borrow(), kept)),
-            None => into.extend_from_slice(from),
+            None => into.extend(from),
         }
     }
 
-    fn finish(&self, states: Vec<Vec<V>>) -> Result<Vec<ArrayRef>> {
+    fn finish(&self, states: Vec<List<V>>) -> Result<Vec<ArrayRef>> {
         let mut found = vec![Vec::new(); self.calls.len()];
         states.into_iter().for_each(|mut values| self.select(&mut values, &mut found));
         self.results(found)
@@ -152,7 +153,7 @@ impl<V: Value> Aggregate for Quantiles<V> {
 
     fn finish_windows(
         &self,
-        mut panes: Vec<Vec<V>>,
+        mut panes: Vec<List<V>>,
         windows: &[Range<usize>],
     ) -> Result<Vec<ArrayRef>> {
         let (mut found, mut gathered) = (vec![Vec::new(); self.calls.len()], Vec::new());
@@ -179,7 +180,7 @@ impl<V: Value> Aggregate for Quantiles<V> {
         self.results(found)
     }
 
-    fn heap_size(&self, values: &Vec<V>) -> usize {
-        V::heap_size_of_all(values)
+    fn heap_size(&self, values: &List<V>) -> usize {
+        list::heap_size(values)
     }
 }

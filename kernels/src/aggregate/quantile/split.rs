@@ -13,11 +13,12 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::rank::Rank;
+use crate::aggregate::list::List;
 use crate::aggregate::sliding::Tournament;
 use crate::value::Value;
 
 pub(super) struct Split<'a, V: Value> {
-    panes: &'a [Vec<V>],
+    panes: &'a [List<V>],
     rank: Rank,
     /// The values on the left in each pane of the window, at its number modulo the length.
     lefts: Vec<usize>,
@@ -31,7 +32,7 @@ pub(super) struct Split<'a, V: Value> {
 
 impl<'a, V: Value> Split<'a, V> {
     /// An empty window that will hold up to `width` of the sorted `panes`.
-    pub(super) fn new(panes: &'a [Vec<V>], rank: Rank, width: usize) -> Self {
+    pub(super) fn new(panes: &'a [List<V>], rank: Rank, width: usize) -> Self {
         let slots = width.next_power_of_two();
         let (before, after) = (Tournament::new(slots), Tournament::new(slots));
         Self { panes, rank, lefts: vec![0; slots], before, after, left: 0, count: 0 }
