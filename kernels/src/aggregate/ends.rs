@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
+use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
@@ -80,15 +81,19 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
 
     /// The rows that may replace what is held. Among shuffled rows, a branch on that is often
     /// mispredicted.
-    fn contenders(states: &[Row<V>], groups: &[u32], times: &[i64]) -> Vec<u32> {
-        let (mut rows, mut count) = (vec![0; groups.len()], 0);
-        for ((&group, &time), row) in groups.iter().zip(times).zip(0..) {
+    fn contenders(states: &[Row<V>], groups: &[u32], times: &[i64]) -> BooleanBuffer {
+        let contends = |(&group, &time): (&u32, &i64)| {
             let held = states[group as usize].time;
-            rows[count] = row;
-            count += usize::from(if LATEST { time >= held } else { time <= held });
-        }
-        rows.truncate(count);
-        rows
+            u64::from(if LATEST { time >= held } else { time <= held })
+        };
+        let word = |(groups, times): (&[u32], &[i64])| {
+            groups.iter().zip(times).rev().fold(0, |word, row| 2 * word + contends(row)).to_le()
+        };
+        BooleanBuffer::new(
+            groups.chunks(64).zip(times.chunks(64)).map(word).collect(),
+            0,
+            groups.len(),
+        )
     }
 
     #[inline(always)]
@@ -129,9 +134,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
             }
             (true, Groups::Each(_), None) => {}
             (_, Groups::Each(groups), None) if rows.arrival.shuffled_among.is_some() => {
-                for row in
-                    Self::contenders(states, groups, times).into_iter().map(|row| row as usize)
-                {
+                for row in Self::contenders(states, groups, times).set_indices() {
                     Self::offer(&mut states[groups[row] as usize], offered, row, times[row]);
                 }
             }

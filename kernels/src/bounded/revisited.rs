@@ -5,6 +5,7 @@ use std::hint::select_unpredictable;
 use std::iter::repeat;
 use std::ops::Range;
 
+use fearless_simd::Level;
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashTable};
 
@@ -12,24 +13,28 @@ use super::segment::Labels;
 use crate::block::Block;
 use crate::fetch;
 use crate::states::NO_GROUP;
+use crate::tuning::vectorised;
 
 /// Slots by key that slices may have, whatever their groups.
 const FREE_SLOTS: usize = 1 << 20;
 /// Further slots that each group pays for. They then take a quarter of what it does.
 const SLOTS_PER_GROUP: usize = 6;
 
-/// 48 MiB of them, for half as many slices.
+/// No more slots than this stay in cache.
+const CACHED_SLOTS: usize = 1 << 16;
+/// 24 MiB of them, for half as many slices.
 const MOST_RECALLED_CELLS: usize = 1 << 20;
 
 /// Where a slice's slots start, and how many it has.
 type Slots = (u32, u32);
 
-/// A slice and its slots.
+/// A cell of time that at most one edge of slices divides.
 #[derive(Clone, Copy, Default)]
 struct Recalled {
-    from: i64,
-    span: u64,
-    slots: Slots,
+    /// That edge, or else the cell's start. It also tells which cell this is.
+    edge: i64,
+    /// Those of the slices before the edge and from it on. One that is not known has none.
+    slots: [Slots; 2],
 }
 
 /// A slice has a slot for each key for as long as groups fill enough of them, since those stay in
@@ -37,9 +42,8 @@ struct Recalled {
 #[derive(Default)]
 pub(super) struct Revisited {
     slices: HashMap<i64, Slots>,
-    /// Some entries of `slices` by cell of time: the slice in which the cell starts, and one that
-    /// starts in it. There are a power of two.
-    recalled: Vec<[Recalled; 2]>,
+    /// Some entries of `slices` by cell of time. There are a power of two.
+    recalled: Vec<Recalled>,
     slots: Vec<u32>,
     /// The start of a slice, a key, and their group.
     hashed: HashTable<(i64, u32, u32)>,
@@ -69,20 +73,36 @@ impl Revisited {
             self.recalled = entries.take(cells).collect();
         }
         for cell in (from >> shift..=(to - 1) >> shift).take(8) {
-            let side = usize::from(cell << shift < from);
-            self.recalled[cell as usize & (cells - 1)][side] =
-                Recalled { from, span: to.abs_diff(from), slots };
+            let (edge, side) = match to >> shift == cell {
+                false => (from.max(cell << shift), 1),
+                true if from <= cell << shift => (to, 0),
+                true => continue,
+            };
+            let recalled = &mut self.recalled[cell as usize & (cells - 1)];
+            if recalled.edge != edge {
+                *recalled = Recalled { edge, ..Recalled::default() };
+            }
+            recalled.slots[side] = slots;
         }
     }
 
     /// Replaces the keys in `ids` with their groups, and returns the rows for which it knows none.
-    pub(super) fn known_groups(&self, block: &Block, shift: u32, ids: &mut [u32]) -> Vec<u32> {
+    pub(super) fn known_groups(
+        &self,
+        block: &Block,
+        shift: u32,
+        ids: &mut [u32],
+        level: Level,
+    ) -> Vec<u32> {
         if self.recalled.is_empty() {
             return (0..ids.len() as u32).collect();
         }
-        self.fetch_slots(block, shift);
+        if self.slots.len() > CACHED_SLOTS {
+            self.fetch_slots(block, shift);
+        }
         // In short loops of their own, the cache misses of many rows overlap.
-        let mut groups = self.slots_of(&block.times, shift, ids);
+        let mut groups = vec![0; ids.len()];
+        vectorised!(level, self.find_slots(&block.times, shift, ids, &mut groups));
         for group in &mut groups {
             *group = *self.slots.get(*group as usize).unwrap_or(&NO_GROUP);
         }
@@ -103,8 +123,8 @@ impl Revisited {
     fn fetch_slots(&self, block: &Block, shift: u32) {
         let cells = block.extent.least >> shift..=block.extent.greatest >> shift;
         let (mut room, mut last, mask) = (8 * block.len(), (0, 0), self.recalled.len() - 1);
-        for Recalled { slots, .. } in
-            cells.take(block.len() / 4).flat_map(|cell| &self.recalled[cell as usize & mask])
+        for slots in
+            cells.take(block.len() / 4).flat_map(|cell| &self.recalled[cell as usize & mask].slots)
         {
             if (1..=room).contains(&(slots.1 as usize))
                 && std::mem::replace(&mut last, *slots) != *slots
@@ -115,17 +135,17 @@ impl Revisited {
         }
     }
 
-    /// Each row's slot, or one past all if it is not recalled.
-    fn slots_of(&self, times: &[i64], shift: u32, keys: &[u32]) -> Vec<u32> {
-        let (recalled, mask) = (&self.recalled[..], self.recalled.len() - 1);
-        let slot = |(&time, &key): (&i64, &u32)| {
-            let holds = |slice: &Recalled| (time.wrapping_sub(slice.from) as u64) < slice.span;
-            let cell = &recalled[(time >> shift) as usize & mask];
-            let slice @ &Recalled { slots: (start, count), .. } =
-                &cell[usize::from(holds(&cell[1]))];
-            select_unpredictable(holds(slice) & (key < count), start.wrapping_add(key), u32::MAX)
-        };
-        times.iter().zip(keys).map(slot).collect()
+    /// Sets each row's slot, or one past all if it is not recalled.
+    #[inline(always)]
+    fn find_slots(&self, times: &[i64], shift: u32, keys: &[u32], found: &mut [u32]) {
+        let mask = self.recalled.len() - 1;
+        let (recalled, cell_width) = (&self.recalled[..=mask], 1_u64 << shift);
+        for ((found, &time), &key) in found.iter_mut().zip(times).zip(keys) {
+            let Recalled { edge, slots } = &recalled[(time >> shift) as usize & mask];
+            let (start, count) = slots[usize::from(time >= *edge)];
+            let count = select_unpredictable(((time ^ edge) as u64) < cell_width, count, 0);
+            *found = select_unpredictable(key < count, start.wrapping_add(key), u32::MAX);
+        }
     }
 
     /// Starts to fetch what [`group`](Self::group) would read of the hash table for these slices

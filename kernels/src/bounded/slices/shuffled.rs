@@ -75,7 +75,8 @@ impl SliceGroups {
         let Segment { labels, states, .. } = segment;
         states.check_room(ids.len())?;
         let first_new = labels.len() as u32;
-        let missed = self.older.known_groups(block, self.typical_slice.ilog2(), ids);
+        let missed =
+            self.older.known_groups(block, self.typical_slice.ilog2(), ids, plan.tuning.level);
         let mut any_outside = false;
         for rows in missed.chunks(MISSED_ROWS) {
             any_outside |= self.find_missed(block, rows, ids, keys, labels)?;
