@@ -80,20 +80,20 @@ impl Copies {
 
     fn seal(&mut self, plan: &Layers) -> Result<()> {
         if let Some(chunk) = self.open.take() {
-            self.blocks.push(chunk.finish(plan)?);
+            self.blocks.push(in_time_order(plan, chunk.finish(plan))?);
         }
         Ok(())
     }
 }
 
-/// The rows of some blocks in one, in order of time.
+/// The rows of some blocks in one.
 pub(super) fn joined(plan: &Layers, first: &Block, others: &[Block]) -> Result<Block> {
     let blocks = || [first].into_iter().chain(others);
     let mut chunk = Chunk::new(first, blocks().map(Block::len).sum());
     for block in blocks() {
         chunk.push(plan, block)?;
     }
-    chunk.finish(plan)
+    Ok(chunk.finish(plan))
 }
 
 fn columns(block: &Block) -> impl Iterator<Item = &ArrayRef> {
@@ -145,22 +145,19 @@ impl Chunk {
         Ok(bytes + (self.times.len() + self.listed.len() - words) * size_of::<i64>())
     }
 
-    fn finish(mut self, plan: &Layers) -> Result<Block> {
+    fn finish(mut self, plan: &Layers) -> Block {
         let mut keys: Vec<_> = self.columns.iter_mut().map(|column| column.finish()).collect();
         let positions = match self.listed.is_empty() {
             true => Positions::consecutive(self.consecutive.start, 0..self.times.len()),
             false => Positions::Listed { ascend: self.listed.is_sorted(), all: self.listed.into() },
         };
-        in_time_order(
-            plan,
-            Block {
-                extent: Extent::of(&self.times, plan.tuning.level),
-                times: self.times.into(),
-                positions,
-                values: keys.split_off(plan.key_codecs.len()),
-                keys,
-            },
-        )
+        Block {
+            extent: Extent::of(&self.times, plan.tuning.level),
+            times: self.times.into(),
+            positions,
+            values: keys.split_off(plan.key_codecs.len()),
+            keys,
+        }
     }
 }
 

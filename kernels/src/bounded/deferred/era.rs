@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 
 use super::copies::joined;
+use super::sort::in_time_order;
 use crate::block::{Block, Extent};
 use crate::bounded::combine::Combined;
 use crate::bounded::part::Part;
@@ -76,7 +77,7 @@ pub(super) fn fold(plan: &Layers, mut blocks: Vec<Block>) -> Result<(Part, Vec<A
     let rows = match &blocks[..] {
         [] => return Ok((Part::new(plan), Vec::new())),
         [only] => only.clone(),
-        [first, others @ ..] => joined(plan, first, others)?,
+        [first, others @ ..] => by_slice(plan, joined(plan, first, others)?)?,
     };
     let mut ids = first_rows(&plan.key_codecs, &rows.keys, rows.len(), plan.tuning.level)?;
     let mut part = Part::for_rows(plan, rows.len());
@@ -84,6 +85,14 @@ pub(super) fn fold(plan: &Layers, mut blocks: Vec<Block>) -> Result<(Part, Vec<A
         part.push_keyed(plan, &block, ids, rows.len())?;
     }
     Ok((part, rows.keys))
+}
+
+/// Sorts rows, unless they are all in one slice.
+fn by_slice(plan: &Layers, rows: Block) -> Result<Block> {
+    match plan.grid_of_windows() {
+        Some(grid) if rows.extent.greatest < grid.slice(rows.extent.least)?.to => Ok(rows),
+        _ => in_time_order(plan, rows),
+    }
 }
 
 /// The times of the slices from that of `least` to that of `greatest`.
@@ -109,14 +118,17 @@ pub(super) fn between(block: &Block, times: &RangeInclusive<i64>) -> Option<Bloc
     (start < end).then(|| piece(block, start..end))
 }
 
-/// An ascending block of any length, in blocks of the usual one.
+/// A block of any length, in blocks of the usual one.
 pub(super) fn cut(plan: &Layers, block: &Block) -> impl Iterator<Item = Block> {
     let (rows, step) = (block.len(), plan.tuning.block_rows);
     (0..rows).step_by(step).map(move |start| piece(block, start..rows.min(start + step)))
 }
 
-/// Some rows of an ascending block, with their own extent.
+/// Some rows of a block, with their own extent if it ascends.
 fn piece(block: &Block, rows: Range<usize>) -> Block {
+    if !block.extent.ascending {
+        return block.slice(rows);
+    }
     let (least, greatest) = (block.times[rows.start], block.times[rows.end - 1]);
     Block { extent: Extent { least, greatest, ascending: true }, ..block.slice(rows) }
 }
