@@ -9,7 +9,7 @@ use arrow_select::zip::zip;
 use transom::sql::{Call, Column, Route, quote_name};
 use transom::{Error, Fill, Function, Metric, Plan, Query, Result};
 
-use crate::bridge::{ColumnType, DictionaryCache, structure};
+use crate::bridge::{ColumnType, DictionaryCache, Memory, structure};
 use crate::call;
 use crate::collation::{self, Comparison};
 use crate::ffi::{Context, LogicalType, Vector};
@@ -153,7 +153,7 @@ impl Kernel {
         Ok(Self { query, plan, output, inputs, schema, sources })
     }
 
-    /// A copy of a chunk.
+    /// A copy of a chunk, without dictionaries.
     pub fn copy(&self, arguments: &[Vector]) -> Result<RecordBatch> {
         let columns = self.inputs.iter().map(|input| input.of.read(arguments[input.argument]));
         Ok(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?)
@@ -169,11 +169,16 @@ impl Kernel {
         }
     }
 
-    /// A chunk in DuckDB's own memory, as far as possible.
+    /// A chunk whose keys keep their dictionaries.
     ///
     /// # Safety
-    /// The batch must not be read after the callback returns.
-    pub unsafe fn borrow(&self, reader: &mut Reader, arguments: &[Vector]) -> Result<RecordBatch> {
+    /// A borrowed batch must not be read after the callback returns.
+    pub unsafe fn read(
+        &self,
+        reader: &mut Reader,
+        arguments: &[Vector],
+        memory: Memory,
+    ) -> Result<RecordBatch> {
         if !reader.has_checked_types {
             self.inputs.iter().try_for_each(|input| input.of.check(arguments[input.argument]))?;
             reader.has_checked_types = true;
@@ -181,7 +186,9 @@ impl Kernel {
         let mut columns = Vec::with_capacity(self.inputs.len());
         for (input, cache) in self.inputs.iter().zip(&mut reader.dictionaries) {
             // SAFETY: one call site's vectors keep their types.
-            columns.push(unsafe { input.of.borrow(arguments[input.argument], cache.as_mut())? });
+            columns.push(unsafe {
+                input.of.read_checked(arguments[input.argument], cache.as_mut(), memory)?
+            });
         }
         let types = columns.iter().map(|column| column.data_type());
         if !types.clone().eq(reader.schema.fields().iter().map(|field| field.data_type())) {

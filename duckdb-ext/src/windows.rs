@@ -111,11 +111,9 @@ impl AggregateFunction for Windows {
                 Position::of(listed.as_primitive::<Int64Type>().values())
             }
         };
-        let batch = match aggregator.would_keep(position) {
-            true => kernel.copy(&arguments[2..])?,
-            // SAFETY: nothing reads it after `push_at` returns.
-            false => unsafe { kernel.borrow(reader, &arguments[2..])? },
-        };
+        let memory = if aggregator.would_keep(position) { Memory::Owned } else { Memory::Borrowed };
+        // SAFETY: nothing reads a borrowed batch after `push_at` returns.
+        let batch = unsafe { kernel.read(reader, &arguments[2..], memory)? };
         aggregator.push_at(&batch, position)?;
         reservation.resize(aggregator.memory_size())
     }

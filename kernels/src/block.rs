@@ -1,6 +1,7 @@
 //! Input batches, cut into cache-sized blocks and classified.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
@@ -128,10 +129,21 @@ impl Block {
         Ok(Self { extent: Extent::of(&times, level), times, positions, keys, values })
     }
 
-    pub(crate) fn memory_size(&self) -> usize {
+    /// What it takes beside the block `before` it, whose dictionaries it may share.
+    pub(crate) fn memory_size(&self, before: Option<&Self>) -> usize {
+        let key_size = |(index, key): (usize, &ArrayRef)| {
+            let earlier = before.and_then(|before| before.keys[index].as_any_dictionary_opt());
+            match key.as_any_dictionary_opt().zip(earlier) {
+                Some((own, earlier)) if Arc::ptr_eq(own.values(), earlier.values()) => {
+                    used_bytes(own.keys())
+                }
+                _ => used_bytes(key),
+            }
+        };
         size_of_val(&self.times[..])
             + self.positions.memory_size()
-            + self.keys.iter().chain(&self.values).map(|array| used_bytes(array)).sum::<usize>()
+            + self.keys.iter().enumerate().map(key_size).sum::<usize>()
+            + self.values.iter().map(|array| used_bytes(array)).sum::<usize>()
     }
 }
 

@@ -170,3 +170,8 @@ def test_compressed_keys(path, padding, source):
         call = f"tumble($${source}$$, 'ts', 100000, by => 'k', metrics => 'sum(ts) AS s')"
         own = f"SELECT ts // 100000 * 100000, k, sum(ts) FROM {source} GROUP BY ALL"
         assert_same(con, f"SELECT window_start, k, s FROM {call}", own)
+        # Count windows keep their rows until the input ends.
+        call = f"count_window($${source}$$, 'ts', 50, by => 'k', metrics => 'sum(ts) AS s')"
+        numbered = f"SELECT *, row_number() OVER (PARTITION BY k ORDER BY ts) - 1 AS n FROM {source}"
+        own = f"SELECT n // 50 * 50, k, sum(ts) FROM ({numbered}) GROUP BY ALL"
+        assert_same(con, f"SELECT window_start, k, s FROM {call}", own)

@@ -38,11 +38,12 @@ impl DictionaryCache {
     /// The vector as a dictionary array, if it shares its values with the chunk before.
     ///
     /// # Safety
-    /// `layout` must be that of the vector's type, and the array must not outlive the vector.
+    /// `layout` must be that of the vector's type, and a borrowed array must not outlive the vector.
     pub(super) unsafe fn read(
         &mut self,
         layout: &Layout,
         vector: Vector,
+        memory: Memory,
     ) -> Result<Option<ArrayRef>> {
         let Layout::Bytes(data_type) = layout else { return Ok(None) };
         let view = vector.view()?;
@@ -54,7 +55,8 @@ impl DictionaryCache {
             return Ok(None);
         }
         let entries = span(selection).end;
-        if entries > MAX_ENTRIES {
+        // A chunk that is kept may be the only one with these entries.
+        if entries > if memory == Memory::Owned { selection.len() } else { MAX_ENTRIES } {
             return Ok(None);
         }
         let dictionary = View { selection: None, rows: entries, ..view };
@@ -83,7 +85,7 @@ impl DictionaryCache {
         };
         let codes = View { data: selection.as_ptr().cast(), selection: None, ..view };
         // SAFETY: a selection is as many `u32` as there are rows.
-        let keys = UInt32Array::new(unsafe { values(&codes, Memory::Borrowed) }, nulls);
+        let keys = UInt32Array::new(unsafe { values(&codes, memory) }, nulls);
         // SAFETY: there is a value for the greatest key.
         Ok(Some(Arc::new(unsafe { DictionaryArray::new_unchecked(keys, entries) })))
     }

@@ -128,19 +128,20 @@ impl ColumnType {
         unsafe { read::read(&self.layout, vector, memory) }
     }
 
-    /// The vector's values in DuckDB's memory, and with a `cache` as a dictionary where it is one.
+    /// The vector's values, and with a `cache` as a dictionary where it is one.
     ///
     /// # Safety
-    /// The vector must pass [`check`](Self::check), and the array must not be read after the
-    /// callback returns.
-    pub unsafe fn borrow(
+    /// As [`read_as`](Self::read_as), and the vector must pass [`check`](Self::check).
+    pub unsafe fn read_checked(
         &self,
         vector: Vector,
         cache: Option<&mut DictionaryCache>,
+        memory: Memory,
     ) -> Result<ArrayRef> {
         unsafe {
-            let dictionary = cache.map_or(Ok(None), |cache| cache.read(&self.layout, vector))?;
-            dictionary.map_or_else(|| read::read(&self.layout, vector, Memory::Borrowed), Ok)
+            let dictionary =
+                cache.map_or(Ok(None), |cache| cache.read(&self.layout, vector, memory))?;
+            dictionary.map_or_else(|| read::read(&self.layout, vector, memory), Ok)
         }
     }
 

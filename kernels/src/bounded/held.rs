@@ -24,7 +24,7 @@ impl Held {
         position: Position<'_>,
     ) -> Result<()> {
         for_each_block(plan, batch, position, |block| {
-            self.memory_size += block.memory_size();
+            self.memory_size += block.memory_size(self.blocks.last());
             self.blocks.push(block);
             Ok(())
         })

@@ -1,8 +1,13 @@
 //! What a stream holds: nothing of a failed push, and nothing of what has expired.
 
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, StringArray,
+};
 use proptest::prelude::*;
 use transom::Duration::Integer as Ticks;
-use transom::{Aggregator, Error, EventTime, Filling, Query, Stream, Window, WindowKind};
+use transom::{Aggregator, Error, EventTime, Filling, Plan, Query, Stream, Window, WindowKind};
 
 use crate::aggregates::{metric, window_kinds};
 use crate::case::Case;
@@ -139,4 +144,21 @@ fn one_stray_time_allocates_nothing() {
     aggregator.push(&case.batch(&rows)).unwrap();
     assert!(aggregator.memory_size() < 1 << 20);
     assert_eq!(case.read(&aggregator.finish().unwrap()).len(), 9);
+}
+
+#[test]
+fn held_rows_count_a_shared_dictionary_once() {
+    let entries = StringArray::from_iter_values((0..100_000).map(|key| key.to_string()));
+    let entries_size = entries.get_buffer_memory_size();
+    let keys = DictionaryArray::new(Int32Array::from_iter_values(0..100), Arc::new(entries));
+    let batch = RecordBatch::try_from_iter([
+        ("ts", Arc::new(Int64Array::from_iter_values(0..100)) as ArrayRef),
+        ("key", Arc::new(keys)),
+    ])
+    .unwrap();
+    let mut query = Query::new(Window::count(2, 2), "ts");
+    query.by.push("key".to_owned());
+    let mut aggregator = Aggregator::new(&Plan::new(&query, &batch.schema()).unwrap());
+    (0..50).for_each(|_| aggregator.push(&batch).unwrap());
+    assert!((entries_size / 2..entries_size * 2).contains(&aggregator.memory_size()));
 }
