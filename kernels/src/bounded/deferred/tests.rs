@@ -1,11 +1,15 @@
-//! Which rows are deferred. The contract tests check their windows.
+//! Which rows are deferred, and how an era joins them. The contract tests check whole queries.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 
-use super::{Intake, settle};
+use super::{Eras, Intake, settle};
 use crate::block::for_each_block;
+use crate::bounded::reader::read_later;
 use crate::{Duration, Metric, Plan, Position, Query, Tuning, Window};
 
 const ROWS: i64 = 40_000;
@@ -48,4 +52,48 @@ fn shuffled_rows_are_deferred_unless_their_groups_prove_few() {
 fn rows_are_not_deferred_in_slices_that_are_large_or_have_groups() {
     assert!(!are_deferred(|row| (row / 100, row)));
     assert!(!are_deferred(|row| (row % (ROWS / 8), row)));
+}
+
+/// Each run of the input ascends, but starts again at the first time.
+#[test]
+fn an_era_of_overlapping_runs_finds_the_last_row_in_one_slice_or_several() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for span in [100, 300].repeat(20) {
+        let mut times: Vec<_> = (0..60).map(|_| random.i64(0..span)).collect();
+        times.chunks_mut(20).for_each(<[_]>::sort_unstable);
+        let keys: Vec<_> = (0..60).map(|_| random.i64(0..20)).collect();
+        let mut by_time: Vec<_> = (0..60).collect();
+        by_time.sort_by_key(|&row| times[row]);
+        let expected: BTreeMap<_, _> =
+            by_time.iter().map(|&row| ((times[row] / 100 * 100, keys[row]), row as i64)).collect();
+
+        let column = |values| Arc::new(Int64Array::from(values)) as ArrayRef;
+        let columns = [("ts", times), ("key", keys), ("row", (0..60).collect())];
+        let input = RecordBatch::try_from_iter(columns.map(|(name, all)| (name, column(all))));
+        let input = input.unwrap();
+        let mut query = Query::new(Window::tumble(Duration::Integer(100)), "ts");
+        query.by.push("key".to_owned());
+        query.metrics.push(Metric::new("last", "last", &["row"]));
+        let (plan, mut blocks) = (Plan::new(&query, &input.schema()).unwrap(), Vec::new());
+        for start in [0, 20, 40] {
+            let keep = |block| {
+                blocks.push(block);
+                Ok(())
+            };
+            let position = Position::From(start as i64);
+            for_each_block(&plan.0, &input.slice(start, 20), position, keep).unwrap();
+        }
+        let mut found = BTreeMap::new();
+        for era in Eras::new(&plan.0, plan.0.grid_of_windows().unwrap(), blocks, 0).unwrap().all {
+            let plan = plan.clone();
+            for batch in read_later(|| era.read(plan)).map(Result::unwrap) {
+                let [starts, keys, rows] = ["window_start", "key", "last"]
+                    .map(|name| batch[name].as_primitive::<Int64Type>().values().to_vec());
+                for (window, row) in starts.into_iter().zip(keys).zip(rows) {
+                    assert_eq!(found.insert(window, row), None);
+                }
+            }
+        }
+        assert_eq!(found, expected);
+    }
 }
