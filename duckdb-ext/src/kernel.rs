@@ -155,13 +155,17 @@ impl Kernel {
 
     /// A copy of a chunk, without dictionaries.
     pub fn copy(&self, arguments: &[Vector]) -> Result<RecordBatch> {
-        let columns = self.inputs.iter().map(|input| input.of.read(arguments[input.argument]));
-        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?)
+        // SAFETY: the batch owns its memory.
+        unsafe { self.read(&mut self.reader_caching(|_| false), arguments, Memory::Owned) }
     }
 
+    /// A reader that keeps the dictionaries of keys.
     pub fn reader(&self) -> Reader {
-        let cache =
-            |input: &Input| is_only_key(&self.query, &input.name).then(DictionaryCache::default);
+        self.reader_caching(|input| is_only_key(&self.query, &input.name))
+    }
+
+    fn reader_caching(&self, is_cached: impl Fn(&Input) -> bool) -> Reader {
+        let cache = |input| is_cached(input).then(DictionaryCache::default);
         Reader {
             dictionaries: self.inputs.iter().map(cache).collect(),
             schema: self.schema.clone(),
@@ -169,7 +173,7 @@ impl Kernel {
         }
     }
 
-    /// A chunk whose keys keep their dictionaries.
+    /// A chunk, with the dictionaries that `reader` keeps.
     ///
     /// # Safety
     /// A borrowed batch must not be read after the callback returns.

@@ -125,7 +125,7 @@ impl ColumnType {
     /// With [`Memory::Borrowed`] the array must not be read after the callback returns.
     pub unsafe fn read_as(&self, vector: Vector, memory: Memory) -> Result<ArrayRef> {
         self.check(vector)?;
-        unsafe { read::read(&self.layout, vector, memory) }
+        unsafe { self.read_checked(vector, None, memory) }
     }
 
     /// The vector's values, and with a `cache` as a dictionary where it is one.

@@ -80,7 +80,7 @@ impl<V: Value, const LATEST: bool, const SKIPS_NULLS: bool> End<V, LATEST, SKIPS
     }
 
     /// The rows that may replace what is held. Among shuffled rows, a branch on that is often
-    /// mispredicted.
+    /// mispredicted. `BooleanBuffer::collect_bool` takes two fifths longer.
     fn contenders(states: &[Row<V>], groups: &[u32], times: &[i64]) -> BooleanBuffer {
         let contends = |(&group, &time): (&u32, &i64)| {
             let held = states[group as usize].time;
