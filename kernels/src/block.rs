@@ -80,6 +80,10 @@ pub(crate) struct Block {
     pub(crate) extent: Extent,
 }
 
+pub(crate) fn count_rows(blocks: &[Block]) -> usize {
+    blocks.iter().map(Block::len).sum()
+}
+
 impl Block {
     pub(crate) fn len(&self) -> usize {
         self.times.len()

@@ -67,17 +67,22 @@ impl ByteIds {
         self.views.value(id).bytes(&self.heap)
     }
 
+    /// As [`WordIds::will_guess`].
+    pub(super) fn will_guess(&mut self, rows: usize) -> bool {
+        self.views.will_guess(rows)
+    }
+
     /// Sets the ids of the rows that are not NULL. Those of the others become arbitrary.
     pub(super) fn intern(
         &mut self,
         array: &BinaryViewArray,
         nulls: Option<&NullBuffer>,
+        are_guessed: bool,
         ids: &mut [u32],
         level: Level,
     ) {
         let views = array.views();
         let is_long = |view: u128| view as u32 as usize > INLINE_BYTES;
-        let are_guessed = self.views.are_guessed();
         // A long string's view never matches, so where those are the rule the guess is wasted.
         let missed = match are_guessed && !views.iter().take(8).all(|&view| is_long(view)) {
             true => {

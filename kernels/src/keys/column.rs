@@ -117,11 +117,12 @@ impl ColumnIds {
                 each_valid(&words, nulls.as_ref(), ids, |word| table.id(word));
             }
             Table::Bytes(table, tiny) => {
-                if tiny.intern(table, &array, ids, level) {
+                let are_guessed = table.will_guess(ids.len());
+                if are_guessed && tiny.intern(table, &array, ids, level) {
                     return Ok(());
                 }
                 let bytes = Bytes::column(&self.codec, &array, level)?;
-                table.intern(&bytes, nulls.as_ref(), ids, level);
+                table.intern(&bytes, nulls.as_ref(), are_guessed, ids, level);
                 if let Some((nulls, null)) = nulls.zip(self.null) {
                     (!nulls.inner()).set_indices().for_each(|row| ids[row] = null);
                 }

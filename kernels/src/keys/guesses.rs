@@ -81,7 +81,7 @@ impl Guesses {
     #[inline]
     pub(super) fn learn(&mut self, word: impl Guessable, id: u32, words: usize) {
         let wanted = match words * SLOTS_PER_WORD {
-            _ if !are_worth_it(words) => 0,
+            _ if words >= MOST_WORDS => 0,
             slots => slots.max((4 * slots).min(CHEAP_SLOTS)).next_power_of_two(),
         };
         if self.0.len() != wanted {
@@ -100,9 +100,9 @@ impl Guesses {
     }
 }
 
-/// Whether there are guesses among so many words.
-pub(super) fn are_worth_it(words: usize) -> bool {
-    words < MOST_WORDS
+/// Whether so many words have come often enough, in so many rows, to pay for learning them.
+pub(super) fn pay(words: usize, rows: usize) -> bool {
+    words < MOST_WORDS && (words * SLOTS_PER_WORD <= CHEAP_SLOTS || rows / 4 >= words)
 }
 
 #[inline(always)]

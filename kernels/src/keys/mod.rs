@@ -1,5 +1,6 @@
 //! Keys become dense `u32` ids.
 
+mod buckets;
 mod bytes;
 mod column;
 mod first_rows;
@@ -14,6 +15,7 @@ use fearless_simd::Level;
 
 use crate::value::Codec;
 use crate::{Error, Result, limits};
+pub(crate) use buckets::buckets;
 use column::ColumnIds;
 pub(crate) use first_rows::first_rows;
 pub(crate) use words::UNKNOWN;

@@ -8,7 +8,7 @@ use fearless_simd::Level;
 
 use super::UNKNOWN;
 use super::bytes::ByteIds;
-use super::guesses::{self, Guesses};
+use super::guesses::Guesses;
 use crate::tuning::{map_slice, vectorised};
 
 const MOST_BYTES: usize = 7;
@@ -33,7 +33,7 @@ impl TinyIds {
         level: Level,
     ) -> bool {
         let words = match array.data_type() {
-            _ if array.null_count() > 0 || !guesses::are_worth_it(table.len()) => None,
+            _ if array.null_count() > 0 => None,
             DataType::Utf8 => of_strings(array.as_string(), level),
             DataType::Utf8View => of_views(array.as_string_view().views(), level),
             _ => None,

@@ -22,6 +22,8 @@ pub(super) struct WordIds<W> {
     table: HashTable<(W, u32)>,
     values: Vec<W>,
     guesses: Guesses,
+    /// How many words were looked up in bulk.
+    rows: usize,
     hasher: RandomState,
 }
 
@@ -40,7 +42,7 @@ impl<W: Guessable + Hash> WordIds<W> {
     }
 
     pub(super) fn intern(&mut self, words: &[W], ids: &mut [u32], level: Level) {
-        if !self.are_guessed() {
+        if !self.will_guess(words.len()) {
             return ids.copy_from_slice(&self.ids_without_guesses(words));
         }
         self.guess_all(words.iter().copied(), ids, level)
@@ -48,9 +50,10 @@ impl<W: Guessable + Hash> WordIds<W> {
             .for_each(|row| ids[row] = self.id(words[row]));
     }
 
-    /// Whether the words are few enough for [`guess_all`](Self::guess_all).
-    pub(super) fn are_guessed(&self) -> bool {
-        guesses::are_worth_it(self.table.len())
+    /// Counts more `rows`, and returns whether [`guess_all`](Self::guess_all) would pay for them.
+    pub(super) fn will_guess(&mut self, rows: usize) -> bool {
+        self.rows = self.rows.saturating_add(rows);
+        guesses::pay(self.table.len(), self.rows)
     }
 
     /// Sets the ids that the first look finds, and returns the other rows.

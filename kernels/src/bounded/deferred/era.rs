@@ -1,4 +1,4 @@
-//! Runs of whole slices whose rows have waited, to be folded as they are read.
+//! Rows that have waited, to be folded as they are read: a run of whole slices, or some keys of one.
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -31,17 +31,21 @@ pub(in crate::bounded) struct Era {
     blocks: Vec<Arc<Block>>,
 }
 
+/// The rows that an era should have. It takes a piece of each shuffled block, so many `blocks` call
+/// for longer eras.
+pub(super) fn usual_rows(plan: &Layers, blocks: usize) -> usize {
+    let piece_rows = plan.tuning.block_rows.div_ceil(128);
+    plan.tuning.partition_groups.div_ceil(2).max(piece_rows * blocks)
+}
+
 impl Eras {
-    /// Each of the `blocks` ascends.
+    /// Runs of slices with about so many `rows` each. Each of the `blocks` ascends.
     pub(super) fn new(
-        plan: &Layers,
         grid: &Grid,
         blocks: Vec<Block>,
+        rows: usize,
         memory_size: usize,
     ) -> Result<Self> {
-        // An era takes a piece of each shuffled block, so many blocks call for longer eras.
-        let piece_rows = plan.tuning.block_rows.div_ceil(128);
-        let rows = plan.tuning.partition_groups.div_ceil(2).max(piece_rows * blocks.len());
         let every = rows.div_ceil(SAMPLES_PER_ERA);
         let mut starts = vec![i64::MIN];
         for &time in sample(&blocks, every).iter().step_by(rows / every).skip(1) {
@@ -59,6 +63,15 @@ impl Eras {
         }
         all.retain(|era| !era.blocks.is_empty());
         Ok(Self { all, memory_size })
+    }
+
+    /// Adds an era for each share of a slice.
+    pub(super) fn add_shares(&mut self, shares: Vec<Vec<Block>>) {
+        let era = |blocks: Vec<_>| Era {
+            times: i64::MIN..=i64::MAX,
+            blocks: blocks.into_iter().map(Arc::new).collect(),
+        };
+        self.all.extend(shares.into_iter().filter(|share| !share.is_empty()).map(era));
     }
 }
 
@@ -102,10 +115,11 @@ pub(super) fn whole_slices(grid: &Grid, least: i64, greatest: i64) -> Result<Ran
 
 /// The time of one row in `every`, ascending.
 pub(super) fn sample<'a>(blocks: impl IntoIterator<Item = &'a Block>, every: usize) -> Vec<i64> {
-    let (mut times, mut skipped) = (Vec::new(), 0);
-    for block in blocks {
-        times.extend(block.times.iter().skip(skipped).step_by(every));
-        skipped = (skipped + every - block.len() % every) % every;
+    let mut times = Vec::new();
+    for (block, index) in blocks.into_iter().zip(0_u32..) {
+        // Shuffled blocks are alike once sorted, so the same rows of each would miss most slices.
+        let skipped = (u64::from(index.wrapping_mul(0x9E37_79B9)) * every as u64) >> 32;
+        times.extend(block.times.iter().skip(skipped as usize).step_by(every));
     }
     times.sort_unstable();
     times
@@ -113,9 +127,12 @@ pub(super) fn sample<'a>(blocks: impl IntoIterator<Item = &'a Block>, every: usi
 
 /// The rows of an ascending block that lie in `times`, if any.
 pub(super) fn between(block: &Block, times: &RangeInclusive<i64>) -> Option<Block> {
+    if block.extent.greatest < *times.start() || block.extent.least > *times.end() {
+        return None;
+    }
     let start = block.times.partition_point(|time| time < times.start());
     let end = block.times.partition_point(|time| time <= times.end());
-    (start < end).then(|| piece(block, start..end))
+    (start < end).then(|| ascending_piece(block, start..end))
 }
 
 /// A block of any length, in blocks of the usual one.
@@ -126,9 +143,11 @@ pub(super) fn cut(plan: &Layers, block: &Block) -> impl Iterator<Item = Block> {
 
 /// Some rows of a block, with their own extent if it ascends.
 fn piece(block: &Block, rows: Range<usize>) -> Block {
-    if !block.extent.ascending {
-        return block.slice(rows);
-    }
+    if block.extent.ascending { ascending_piece(block, rows) } else { block.slice(rows) }
+}
+
+/// Some rows of a block, at least one, whose times ascend.
+pub(super) fn ascending_piece(block: &Block, rows: Range<usize>) -> Block {
     let (least, greatest) = (block.times[rows.start], block.times[rows.end - 1]);
     Block { extent: Extent { least, greatest, ascending: true }, ..block.slice(rows) }
 }

@@ -4,6 +4,7 @@
 //! an [era](era) at a time, they need no table of all keys, and each era reuses the memory of the last.
 //! In the end a slice is either folded or deferred whole, so the two never meet.
 
+mod by_key;
 mod copies;
 mod era;
 mod settle;
@@ -16,7 +17,7 @@ use std::mem::take;
 use super::disorder::jumps_about;
 use super::part::Part;
 use crate::Result;
-use crate::block::Block;
+use crate::block::{Block, count_rows};
 use crate::grid::Grid;
 use crate::keys::Keys;
 use crate::plan::Layers;
@@ -52,9 +53,14 @@ enum Stage {
     Folding,
 }
 
-/// The rows that are copied into one block. A slice should have no more, or it would leave the cache.
+/// The rows that are copied into one block.
 fn chunk_rows(plan: &Layers) -> usize {
     4 * plan.tuning.partition_groups
+}
+
+/// The rows that are deferred before any look. Keys that take turns only seem many until they repeat.
+fn first_look(plan: &Layers) -> usize {
+    plan.tuning.partition_groups.div_ceil(2)
 }
 
 fn fold_ascending(plan: &Layers, part: &mut Part, rows: &Block) -> Result<()> {
@@ -94,7 +100,9 @@ impl Intake {
     }
 
     fn defer(&mut self, plan: &Layers, block: &Block) -> Result<()> {
-        match self.copies.push(plan, block, chunk_rows(plan))? <= MOST_ROW_BYTES * block.len() {
+        // Each look seals a chunk, so the first ones are as short as the way to the next.
+        let chunk_rows = self.copies.rows.max(first_look(plan)).min(chunk_rows(plan));
+        match self.copies.push(plan, block, chunk_rows)? <= MOST_ROW_BYTES * block.len() {
             true => Ok(()),
             false => self.fold_deferred(plan),
         }
@@ -108,8 +116,9 @@ impl Intake {
         let groups = 2 * self.part.groups().max(plan.tuning.partition_groups);
         let watching = Stage::Watching { rows, groups };
         let is_suited = match self.part.times {
-            // Shuffled rows reach every slice at once, so they are deferred from the start or never.
-            None => is_shuffled_among_many(plan, grid, block)?,
+            // Shuffled rows reach every slice at once, and a slice of very many keys may be the only
+            // one. So those are deferred from the start or never.
+            None => opens_many_groups(plan, grid, block)?,
             Some((least, greatest)) => {
                 let slices = greatest.abs_diff(least) / grid.typical_slice() as u64;
                 block.extent.least >= least.midpoint(greatest)
@@ -126,23 +135,27 @@ impl Intake {
             Some(bytes) => bytes,
             None => folded_bytes(&era::fold(plan, trial.into_blocks(plan)?)?.0) / block.len(),
         };
-        Ok(Stage::Deferring { rows: 2 * chunk_rows(plan) })
+        Ok(Stage::Deferring { rows: first_look(plan) })
     }
 
-    /// Folds a sample of the slices, and then all if it proves much the smaller for that.
+    /// Folds a sample of the slices and keys, and then all if it proves much the smaller for that.
     fn look_at_deferred(&mut self, plan: &Layers) -> Result<()> {
         let Some(grid) = plan.grid_of_windows() else { return Ok(()) };
         let Copies { rows, bytes, .. } = self.copies;
         let blocks = self.copies.blocks(plan)?;
         let times = era::sample(blocks, plan.tuning.partition_groups.div_ceil(32));
         // The later half of the rows came since the last look.
-        let middle = times.len() * 3 / 4;
-        let slices = era::whole_slices(grid, times[middle - 1], times[middle])?;
+        let Some(&[from, to]) = times.array_windows().nth_back(times.len() / 4) else {
+            return Ok(());
+        };
+        let slices = era::whole_slices(grid, from, to)?;
         let pieces: Vec<_> =
             blocks.iter().filter_map(|block| era::between(block, &slices)).collect();
-        let sampled: usize = pieces.iter().map(Block::len).sum();
-        if (1..=2 * chunk_rows(plan)).contains(&sampled) {
-            self.folded_row_bytes = folded_bytes(&era::fold(plan, pieces)?.0) / sampled;
+        let sampled = count_rows(&pieces).max(1);
+        let every = sampled.div_ceil(plan.tuning.partition_groups.div_ceil(8));
+        let sample = by_key::sample(plan, &pieces, every)?;
+        if count_rows(&sample) <= 2 * chunk_rows(plan) {
+            self.folded_row_bytes = every * folded_bytes(&era::fold(plan, sample)?.0) / sampled;
             if 4 * self.folded_row_bytes >= 3 * bytes / rows {
                 self.stage = Stage::Deferring { rows: 2 * rows };
                 return Ok(());
@@ -170,16 +183,16 @@ impl Intake {
     }
 }
 
-/// Whether a first block's rows come in no order, from far more slices and keys than stay in cache.
-fn is_shuffled_among_many(plan: &Layers, grid: &Grid, block: &Block) -> Result<bool> {
-    let (many, width) = (64 * plan.tuning.partition_groups as u64, grid.typical_slice() as u64);
-    let slices = block.extent.greatest.abs_diff(block.extent.least) / width;
-    if slices < many.ilog2().into() || !jumps_about(block, width) {
-        return Ok(false);
-    }
+/// Whether a first block's rows seem to come from more slices and keys than stay in cache.
+fn opens_many_groups(plan: &Layers, grid: &Grid, block: &Block) -> Result<bool> {
     let mut keys = Keys::new(&plan.key_codecs, plan.tuning.level);
     keys.intern(&block.keys, block.len(), &mut Vec::new())?;
     // The fewer keys repeat, the more are still to come.
     let expected = keys.len() * block.len() / (block.len().saturating_sub(keys.len()) + 1);
-    Ok(slices.saturating_mul(expected as u64) >= many)
+    let (groups, width) = (plan.tuning.partition_groups as u64, grid.typical_slice() as u64);
+    let slices = block.extent.greatest.abs_diff(block.extent.least) / width;
+    // Shuffled rows lose the most if they must be folded after all.
+    let least_keys =
+        if jumps_about(block, width) { 64 * groups / slices.max(16) } else { groups / 4 };
+    Ok(expected as u64 >= least_keys.max(2))
 }

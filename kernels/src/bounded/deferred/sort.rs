@@ -1,4 +1,4 @@
-//! Puts a block's rows in order of time.
+//! Puts a block's rows in another order.
 
 use arrow_array::UInt32Array;
 use arrow_select::take::take_arrays;
@@ -11,7 +11,7 @@ use crate::position::Positions;
 
 /// Ties stay as they stand.
 pub(super) fn in_time_order(plan: &Layers, block: Block) -> Result<Block> {
-    let Block { times, positions, extent, .. } = &block;
+    let Block { times, extent, .. } = &block;
     if extent.ascending {
         return Ok(block);
     }
@@ -30,19 +30,30 @@ pub(super) fn in_time_order(plan: &Layers, block: Block) -> Result<Block> {
         }
         end += 1;
     }
+    let rows = gather(plan, &block, order, sorted)?;
+    Ok(Block { extent: Extent { ascending: true, ..*extent }, ..rows })
+}
+
+/// These `rows` of a block, given their `times`.
+pub(super) fn gather(
+    plan: &Layers,
+    block: &Block,
+    rows: Vec<u32>,
+    times: Vec<i64>,
+) -> Result<Block> {
     let positions = match plan.uses_order {
         true => {
-            let all: Vec<i64> = order.iter().map(|&row| positions.at(row as usize)).collect();
+            let all: Vec<i64> = rows.iter().map(|&row| block.positions.at(row as usize)).collect();
             Positions::Listed { ascend: all.is_sorted(), all: all.into() }
         }
-        false => positions.clone(),
+        false => block.positions.slice(0..rows.len()),
     };
-    let order = UInt32Array::from(order);
+    let rows = UInt32Array::from(rows);
     Ok(Block {
-        times: sorted.into(),
+        times: times.into(),
         positions,
-        keys: take_arrays(&block.keys, &order, None)?,
-        values: take_arrays(&block.values, &order, None)?,
-        extent: Extent { ascending: true, ..*extent },
+        keys: take_arrays(&block.keys, &rows, None)?,
+        values: take_arrays(&block.values, &rows, None)?,
+        extent: Extent { ascending: false, ..block.extent },
     })
 }
