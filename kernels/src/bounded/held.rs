@@ -4,7 +4,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_select::interleave::interleave;
 
 use super::parallel;
-use crate::block::{Block, Extent, for_each_block};
+use crate::block::{Block, Extent, count_rows, for_each_block};
 use crate::plan::Layers;
 use crate::position::Positions;
 use crate::value::plain;
@@ -61,7 +61,7 @@ pub(super) fn sorted(
     threads: usize,
 ) -> Result<Vec<Block>> {
     let Some(first) = blocks.first() else { return Ok(Vec::new()) };
-    let mut order = Vec::with_capacity(blocks.iter().map(Block::len).sum());
+    let mut order = Vec::with_capacity(count_rows(blocks));
     for (index, block) in blocks.iter().enumerate() {
         order.extend((0..block.len()).map(|row| (by(block, row), index as u32, row as u32)));
     }

@@ -7,7 +7,7 @@ use super::held::{Held, sorted};
 use super::parallel;
 use super::part::Part;
 use crate::Result;
-use crate::block::Block;
+use crate::block::{Block, count_rows};
 use crate::keys::Keys;
 use crate::plan::Layers;
 
@@ -42,7 +42,7 @@ struct Stretch<'a> {
 /// The groups of the held rows, and the number of rows by key of the first part.
 pub(super) fn fold(plan: &Layers, held: Held, threads: usize) -> Result<(Vec<Part>, Vec<i64>)> {
     let mut blocks = held.in_input_order(plan, threads)?;
-    let threads = parallel::threads_for(&plan.tuning, blocks.iter().map(Block::len).sum(), threads);
+    let threads = parallel::threads_for(&plan.tuning, count_rows(&blocks), threads);
     loop {
         if let Some(folded) = fold_in_order(plan, &blocks, threads)? {
             return Ok(folded);

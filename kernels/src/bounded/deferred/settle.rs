@@ -119,7 +119,7 @@ fn crowded_slices<'a>(
     let mut rest = &times[..];
     while let Some(&first) = rest.first() {
         let slice = era::whole_slices(grid, first, first)?;
-        let samples = rest.partition_point(|time| time <= slice.end());
+        let samples = 1 + rest[1..].partition_point(|time| time <= slice.end());
         if let own @ LEAST_SHARES.. = samples * every / era_rows {
             crowded.push((slice, Fate::ByKey(shares..shares + own)));
             shares += own;

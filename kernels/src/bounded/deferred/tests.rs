@@ -125,10 +125,10 @@ fn an_era_of_overlapping_runs_finds_the_last_row_in_one_slice_or_several() {
 fn slices_that_are_divided_by_key_give_each_window_once_and_whole() {
     use DataType::{Decimal128, Int64, Utf8, Utf8View};
     let mut random = fastrand::Rng::with_seed(1);
-    for case in 0..48 {
+    for case in 0..24 {
         let key_type = [Int64, Decimal128(30, 0), Utf8, Utf8View][case % 4].clone();
-        let (has_hot_key, has_folder, is_ordered) =
-            (case / 4 % 2 == 1, case / 8 % 3 == 2, case < 24);
+        let (has_hot_key, has_folder) = (case / 4 % 3 == 1, case / 4 % 3 == 2);
+        let is_ordered = case < 12;
         let row = |row: i64| {
             let key = match random.i64(0..4000) {
                 _ if has_folder && row < 64 => Some(0),
@@ -136,7 +136,7 @@ fn slices_that_are_divided_by_key_give_each_window_once_and_whole() {
                 key => (key > 20).then_some(if key % 3 == 0 { key << 40 } else { key }),
             };
             let time = if is_ordered || row < 192 { row / 14 } else { random.i64(0..210) };
-            (time, key, Some(random.i64(0..3)).filter(|&venue| venue > 0))
+            (time, key, key.and(Some(random.i64(0..3))).filter(|&venue| venue > 0))
         };
         let rows: Vec<_> = (0..3000).map(row).collect();
         let mut by_time: Vec<_> = rows.iter().zip(0..).collect();

@@ -1,7 +1,7 @@
 //! What is left to replay once the input has ended.
 
 use super::{Head, refuse_late_rows};
-use crate::block::Block;
+use crate::block::count_rows;
 use crate::bounded::backlog::Backlog;
 use crate::bounded::by_end::ByEnd;
 use crate::bounded::combining::Rest;
@@ -32,7 +32,7 @@ impl Remainder {
     /// `head` has taken the rows before the `held` ones, if there were any.
     pub(super) fn new(plan: Plan, head: Option<Head>, held: Held, threads: usize) -> Result<Self> {
         let (layers, backlog) = (&*plan.0, Backlog::new(&plan.0, held)?);
-        let rows = backlog.blocks().iter().map(Block::len).sum();
+        let rows = count_rows(backlog.blocks());
         let threads = parallel::threads_for(&layers.tuning, rows, threads);
         let stage = match (head, punctual::allowance(layers)) {
             (Some(head), _) => Stage::Replaying(vec![head]),
