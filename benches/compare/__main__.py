@@ -61,6 +61,7 @@ class Run:
             timings: list[measure.Timing] = []
             for workload in workloads:
                 entries = measure.entries(workload, store, self._hosts, self._peers)
+                entries += measure.floor(workload, self._hosts, engines[workload.threads])
                 try:
                     timings += measure.first_turn(workload, entries, engines[workload.threads])
                 except measure.WrongResult as error:

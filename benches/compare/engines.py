@@ -1,5 +1,6 @@
 """The engines, each with the data loaded as table t."""
 
+import itertools
 import os
 import subprocess
 from abc import ABC, abstractmethod
@@ -50,7 +51,7 @@ class DuckDb(Engine):
         self._connection = duckdb.connect(
             database, read_only=True, config={"allow_unsigned_extensions": True}
         )
-        self._threads = threads
+        self._threads, self._table_numbers = threads, itertools.count()
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self.take_turn()
         if extension:
@@ -64,6 +65,12 @@ class DuckDb(Engine):
     def run(self, query: Query) -> None:
         assert isinstance(query, str)
         self._result = self._connection.sql(query).to_arrow_table()
+
+    def store(self, query: str) -> str:
+        """Keeps a query's result in memory, uncompressed, and returns the name of its table."""
+        table = f"stored_{next(self._table_numbers)}"
+        self._connection.execute(f"CREATE TEMP TABLE {table} AS {query}")
+        return table
 
     def close(self) -> None:
         super().close()

@@ -12,7 +12,7 @@ from pathlib import Path
 from .data import Store
 from .digest import Digest
 from .engines import DuckDb, Engine, Engines, Shell, quote
-from .workload import GROUP_BY, METRICS, PARQUET, Figure, Query, Unit, Workload
+from .workload import FLOOR, GROUP_BY, METRICS, PARQUET, Figure, Query, Unit, Workload
 
 # To even out noise, a query runs until it has taken this long in all, or a second per so many rows.
 QUICK_SECONDS, ROWS_PER_SECOND = 0.1, 20_000_000
@@ -51,26 +51,35 @@ def _figure(workload: Workload, entry: Entry, value: float, unit: Unit) -> Figur
     return Figure(workload.name, workload.data.rows, entry.engine, entry.ours, entry.form, value, unit)
 
 
+def _located(query: str, store: Store) -> str:
+    return query.replace(PARQUET, quote(store.parquet)) if PARQUET in query else query
+
+
 def entries(workload: Workload, store: Store, hosts: Collection[str], peers: Collection[str]) -> list[Entry]:
     """The peers' queries, then ours."""
-
-    def located(query: Query) -> Query:
-        return (
-            query.replace(PARQUET, quote(store.parquet))
-            if isinstance(query, str) and PARQUET in query
-            else query
-        )
-
     chosen = [
-        Entry(peer, False, form, located(query))
+        Entry(peer, False, form, _located(query, store) if isinstance(query, str) else query)
         for peer, forms in workload.peers.items()
         if peer in peers
         for form, query in forms.items()
     ]
-    chosen += [Entry(host, True, METRICS, located(workload.ours)) for host in hosts]
+    chosen += [Entry(host, True, METRICS, _located(workload.ours, store)) for host in hosts]
     if workload.group_by and "datafusion" in hosts:
         chosen.append(Entry("datafusion", True, GROUP_BY, workload.group_by))
     return chosen
+
+
+def floor(workload: Workload, hosts: Collection[str], engines: Engines) -> list[Entry]:
+    """DuckDB's scan and output, around windows that cost nothing. DataFusion's copy nothing."""
+    if not workload.scan or "duckdb" not in hosts:
+        return []
+    engine = engines.get("duckdb", ours=True)
+    assert isinstance(engine, DuckDb)
+    result, scan = (
+        engine.store(_located(workload.ours, engines.store)),
+        _located(workload.scan, engines.store),
+    )
+    return [Entry("duckdb", True, FLOOR, f"FROM {result} WHERE ({scan}) <> 0")]
 
 
 def _seconds(engine: Engine, query: Query) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-from .workload import GROUP_BY, HOSTS, METRICS, PEERS, Figure, Suite, Workload
+from .workload import FLOOR, GROUP_BY, HOSTS, METRICS, PEERS, Figure, Suite, Workload
 
 NAMES = {"duckdb": "DuckDB", "datafusion": "DataFusion", "polars": "Polars", "clickhouse": "ClickHouse"}
 
@@ -62,6 +62,7 @@ def _cells(suite: Suite, workload: Workload, figures: Figures) -> dict[str, str]
         for host in HOSTS:
             rival = figures.best(workload, [host] if suite.against == "host's own" else PEERS)
             cells[f"gain in {NAMES[host]}"] = _ratio(rival, ours[host])
+            cells[f"gain at {NAMES[host]}'s floor"] = _ratio(rival, figures.ours(workload, host, FLOOR))
     cells["cost of GROUP BY"] = _ratio(fused, ours["datafusion"])
     cells["baseline"] = workload.baseline.name if workload.baseline else ""
     for host in HOSTS:
@@ -81,6 +82,8 @@ def table(suite: Suite, workloads: list[Workload], measured: list[Figure]) -> st
     legend = f"In {suite.unit}."
     if any(column.startswith("gain") for column in columns):
         legend += f" Gain is over the {suite.against} query: under 1x is a loss."
+    if any(column.endswith("floor") for column in columns):
+        legend += " The floor is the host's scan and output, with no work between them."
     if "baseline" in columns:
         legend += " Cost is our time over our time on the baseline."
     return f"### {suite.title}\n\n{legend}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)

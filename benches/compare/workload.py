@@ -12,6 +12,8 @@ HOSTS = ("duckdb", "datafusion")
 PEERS = (*HOSTS, "polars", "clickhouse")
 # The forms in which a query of ours is written.
 METRICS, GROUP_BY = "metrics", "GROUP BY"
+# The form that only reads the input and hands over a result that was stored before.
+FLOOR = "floor"
 # Stands for the data's Parquet file in a query.
 PARQUET = "'t.parquet'"
 Unit = Literal["seconds", "bytes", "share"]
@@ -40,6 +42,8 @@ class Workload:
     baseline: "Workload | None" = None
     # None is every core.
     threads: int | None = None
+    # A DuckDB query that reads the same input and does nothing with it. With one, the floor is timed.
+    scan: str | None = None
 
 
 @dataclass(frozen=True)

@@ -14,5 +14,4 @@ SUITES = {
     "threads": Suite("One thread against all", shapes.threads, "ms", "nothing"),
     "serial": Suite("CPU time spent on one core alone", shapes.ours_alone, "%", "nothing"),
     "large": Suite("Ten times the rows", shapes.large, "ms", "host's own"),
-    "floors": Suite("The hosts without windows", shapes.floors, "ms", "nothing"),
 }

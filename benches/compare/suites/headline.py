@@ -30,9 +30,8 @@ def bars(name: str, data: Trades, keys: str = "sym") -> Workload:
         "time_bucket(INTERVAL 1 MINUTE, ts)", sql.bar_metrics("duckdb"), keys
     )
     fused = sql.grouped(sql.TUMBLE, sql.bar_metrics("datafusion"), keys)
-    return Workload(
-        name, data, sql.ours(sql.TUMBLE, sql.BARS, keys), {**peers, "polars": polars}, fused, 1 + len(by)
-    )
+    ours, scan = sql.ours(sql.TUMBLE, sql.BARS, keys), sql.scan(sql.listed(sql.TRADE, keys))
+    return Workload(name, data, ours, {**peers, "polars": polars}, fused, 1 + len(by), scan=scan)
 
 
 def _polars_hop(minutes: int, **metrics: pl.Expr) -> dict[str, Query]:
@@ -50,8 +49,8 @@ def hop(name: str, data: Trades, minutes: int) -> Workload:
         for peer in sql.MINUTE
     }
     peers["polars"] = _polars_hop(minutes, v=VOLUME.sum(), h=PRICE.max(), a=PRICE.mean())
-    call = sql.hop_call(minutes)
-    return Workload(name, data, sql.ours(call, sql.MOVING), peers, sql.grouped(call, sql.MOVING))
+    call, scan = sql.hop_call(minutes), sql.scan(f"{sql.TRADE}, sym")
+    return Workload(name, data, sql.ours(call, sql.MOVING), peers, sql.grouped(call, sql.MOVING), scan=scan)
 
 
 def hop_median(data: Trades) -> Workload:
@@ -63,7 +62,8 @@ def hop_median(data: Trades) -> Workload:
         },
         "polars": _polars_hop(10, m=PRICE.median()),
     }
-    return Workload("hop-median", data, sql.ours(call, median), peers, sql.grouped(call, median))
+    scan = sql.scan("ts, price, sym")
+    return Workload("hop-median", data, sql.ours(call, median), peers, sql.grouped(call, median), scan=scan)
 
 
 def session(name: str, data: Trades, options: str = "") -> Workload:
@@ -88,6 +88,7 @@ def session(name: str, data: Trades, options: str = "") -> Workload:
         ours,
         peers,
         f"SELECT {bounds}, {totals} FROM {call}) GROUP BY window_start, window_end, sym",
+        scan=sql.scan("ts, volume, sym"),
     )
 
 

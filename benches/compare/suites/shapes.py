@@ -8,7 +8,7 @@ from . import headline, sql
 
 
 def _only_ours(workload: Workload) -> Workload:
-    return replace(workload, peers={}, group_by=None)
+    return replace(workload, peers={}, group_by=None, scan=None)
 
 
 def event_time(rows: int) -> list[Workload]:
@@ -58,7 +58,10 @@ def _bars(
     )
     ours = sql.ours(f"tumble({table}, 'ts', '1 {unit}'", sql.BARS, keys, options)
     identity = 2 + keys.count(",") if keys else 1
-    return Workload(name, data, ours, {host: {"group by": own[host]} for host in HOSTS}, identity=identity)
+    peers = {host: {"group by": own[host]} for host in HOSTS}
+    return Workload(
+        name, data, ours, peers, identity=identity, scan=sql.scan(sql.listed(sql.TRADE, keys), source)
+    )
 
 
 def _hour_by_second(data: Trades) -> Workload:
@@ -86,11 +89,12 @@ def _hour_by_second(data: Trades) -> Workload:
         sql.ours("hop('t', 'ts', '1 second', '1 hour'", sql.MOVING, ""),
         peers,
         identity=1,
+        scan=sql.scan(sql.TRADE),
     )
 
 
 def _same_metrics(
-    name: str, data: Trades | Flights, metrics: str, keys: str, unit: str, source: str = "t"
+    name: str, data: Trades | Flights, metrics: str, columns: str, keys: str, unit: str, source: str = "t"
 ) -> Workload:
     buckets = {
         "duckdb": f"time_bucket(INTERVAL '1 {unit}', ts)",
@@ -98,7 +102,8 @@ def _same_metrics(
     }
     buckets = sql.MINUTE if unit == "minute" else buckets
     peers = {host: {"group by": sql.group_by(buckets[host], metrics, keys, source)} for host in HOSTS}
-    return Workload(name, data, sql.ours(f"tumble('t', 'ts', '1 {unit}'", metrics, keys), peers)
+    ours = sql.ours(f"tumble('t', 'ts', '1 {unit}'", metrics, keys)
+    return Workload(name, data, ours, peers, scan=sql.scan(sql.listed(columns, keys)))
 
 
 def _row_form(data: Trades) -> Workload:
@@ -106,7 +111,9 @@ def _row_form(data: Trades) -> Workload:
         host: {"select": f"SELECT *, w + INTERVAL '1 minute' FROM (SELECT *, {sql.MINUTE[host]} AS w FROM t)"}
         for host in HOSTS
     }
-    return Workload("row form", data, f"SELECT * FROM {sql.TUMBLE})", peers)
+    return Workload(
+        "row form", data, f"SELECT * FROM {sql.TUMBLE})", peers, scan=sql.scan(f"{sql.TRADE}, sym")
+    )
 
 
 def wide(rows: int) -> list[Workload]:
@@ -136,9 +143,17 @@ def wide(rows: int) -> list[Workload]:
         _bars("filtered", data, condition="volume > 500"),
         headline.in_hosts_only(headline.hop("overlap 2", data, 2)),
         _hour_by_second(replace(data, keys=1)),
-        _same_metrics("30 metrics", data, thirty, "sym", "minute"),
+        _same_metrics("30 metrics", data, thirty, sql.TRADE, "sym", "minute"),
         _row_form(data),
-        _same_metrics("flights", Flights(), delays, "origin", "hour", "t WHERE ts IS NOT NULL"),
+        _same_metrics(
+            "flights",
+            Flights(),
+            delays,
+            "ts, dep_delay, distance",
+            "origin",
+            "hour",
+            "t WHERE ts IS NOT NULL",
+        ),
     ]
 
 
@@ -148,6 +163,9 @@ def grains(rows: int) -> list[Workload]:
     shuffled, crowd = replace(data, order="shuffled"), rows // 40
     return [
         _bars("many keys, hours", replace(data, keys=crowd), unit="hour"),
+        _bars("many pairs of keys, days", replace(data, keys=crowd, key="two"), "sym, venue", unit="day"),
+        _bars("few rows, sorted by many keys", Trades(rows // 200, keys=crowd, order="key"), unit="second"),
+        _bars("filtered to one row in twenty", data, condition="volume > 950"),
         _bars("nearly ordered, no keys, seconds", replace(data, order="nearly", keys=1), "", unit="second"),
         _bars("shuffled, no keys, seconds", replace(shuffled, keys=1), "", unit="second"),
         _bars("shuffled, 10 keys", replace(shuffled, keys=10)),
@@ -180,23 +198,4 @@ def large(rows: int) -> list[Workload]:
         )
         for usual, tenfold in zip(ours_alone(rows), headline.in_the_hosts(10 * rows), strict=True)
         if usual.data == Trades(rows)
-    ]
-
-
-def floors(rows: int) -> list[Workload]:
-    """What a host takes, with no windows, for the input of bars-nokey and for two large results."""
-    bars = "ts, sym, price AS o, price + 1 AS h, price - 1 AS l, price + 2 AS c, volume, price + 3 AS vwap"
-    return [
-        Workload(
-            "reading three columns",
-            Trades(rows, keys=1),
-            "SELECT max(ts) AS w, sum(price) AS p, sum(volume) AS v FROM t",
-            identity=1,
-        ),
-        Workload(
-            "handing over seven rows in ten",
-            Trades(rows, keys=100_000),
-            f"SELECT {bars} FROM t WHERE volume > 300",
-        ),
-        Workload("handing over every row", Trades(rows // 4, keys=rows // 4), f"SELECT {bars} FROM t"),
     ]

@@ -17,6 +17,7 @@ BARS = (
     "first(price) AS o, max(price) AS h, min(price) AS l, last(price) AS c, "
     "sum(volume) AS v, vwap(price, volume) AS vwap"
 )
+TRADE = "ts, price, volume"
 MOVING = "sum(volume) AS v, max(price) AS h, avg(price) AS a"
 # MOVING for one slice, and for a window of slices.
 MOVING_PARTS = "sum(volume) AS v, max(price) AS h, sum(price) AS s, count(*) AS n"
@@ -46,6 +47,12 @@ def grouped(call: str, metrics: str, keys: str = "sym") -> str:
 
 def group_by(bucket: str, metrics: str, keys: str = "sym", source: str = "t") -> str:
     return f"SELECT {listed(f'{bucket} AS w', keys, metrics)} FROM {source} GROUP BY {listed(keys, 'w')}"
+
+
+def scan(columns: str, source: str = "t") -> str:
+    """One number, for which DuckDB reads all the rows of `columns` and compares none."""
+    firsts = (f"first({column})" for column in columns.split(", "))
+    return f"SELECT hash({listed(*firsts)}) FROM {source}"
 
 
 def bar_metrics(peer: str, vwap: str = VWAP) -> str:
